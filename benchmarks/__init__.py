@@ -1,0 +1,1 @@
+"""Benchmarks, each of which runs its peer beside it."""

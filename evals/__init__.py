@@ -1,0 +1,1 @@
+"""Model in, scores out; scores and logs in, report out."""

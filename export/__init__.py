@@ -1,0 +1,1 @@
+"""Checkpoint in, Hugging Face folder out."""

@@ -1,0 +1,1 @@
+"""From raw text to a verified Hugging Face model, on LitGPT."""
