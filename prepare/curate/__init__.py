@@ -1,0 +1,1 @@
+"""Raw documents in, filtered, masked and deduplicated documents out."""

@@ -1,0 +1,1 @@
+"""Chat and instruction data in, packed examples out."""
