@@ -3,7 +3,6 @@
 import gzip
 import json
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,7 @@ class Protected:
 
 
 def shipped_tasks() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(str(files("config_hub") / "evals")).glob("*.yaml"))}
+    return {path.stem: path for path in sorted((Path(__file__).parents[1] / "config_hub" / "evals").glob("*.yaml"))}
 
 
 def task_path(task: str) -> Path:
