@@ -1,0 +1,46 @@
+"""The documents of a source: every row that is read is either given out or counted under a reason."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from litkiln.errors import UserError
+from prepare.config import Source
+from prepare.readers import NotText, read_rows
+from prepare.shards import content_hash
+from prepare.sources import InputFile
+
+# With fewer text files than this, whole files are too coarse to hold out, and they are cut into documents.
+FEW_FILES = 10
+
+
+def read_documents(
+    files: Iterable[InputFile], source: Source, cut_text: bool, dropped: Counter[str]
+) -> Iterator[tuple[str, int]]:
+    """Each document's text and content hash."""
+    for file in files:
+        column, line = "text" if file.format == "text" or source.blobs else source.column, 0
+        try:
+            for line, row in read_rows(file, None if source.blobs else [column], cut_text):
+                text = row[column]
+                if isinstance(text, bytes):
+                    text = text.decode()
+                if text is not None and not isinstance(text, str):
+                    raise UserError(f"{_place(file, line)}: the column {column!r} must hold text, not {text!r:.60}.")
+                if not text or text.isspace():
+                    dropped[row.get("dropped", "empty") if source.blobs else "empty"] += 1
+                elif len(text) < source.min_chars:
+                    dropped["too_short"] += 1
+                elif source.max_chars and len(text) > source.max_chars:
+                    dropped["too_long"] += 1
+                else:
+                    yield text, content_hash(text)
+        except UnicodeError:
+            raise UserError(f"{_place(file, line)}: the text is not valid Unicode. Mend or remove this row.") from None
+        except NotText:
+            if file.named or file.format != "text" or line:
+                raise
+            dropped["file_not_utf8_text"] += 1  # such as a picture in a folder of source files
+
+
+def _place(file: InputFile, line: int) -> str:
+    return f"{file.name}, {'row' if file.format in ('parquet', 'arrow') else 'line'} {line}"

@@ -1,0 +1,234 @@
+"""Rows from a user's file, streamed: Parquet, Arrow, JSON, JSON Lines, CSV, TSV and text, compressed or not."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from litkiln.errors import UserError
+from prepare.sources import InputFile
+
+Row = tuple[int, dict[str, Any]]  # with its line, or in Parquet and Arrow its number, from 1
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
+FORMATS = {
+    **dict.fromkeys([".parquet", ".pq"], "parquet"),
+    **dict.fromkeys([".arrow", ".feather"], "arrow"),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
+    **dict.fromkeys([".csv", ".tsv"], "csv"),
+}
+BLOCK = 1 << 20
+MAX_ROW_CHARS = 1 << 26
+# A text file is one document, unless it is longer than this, or one of too few files to hold one of them out.
+MAX_TEXT_CHARS = 1 << 20
+PIECE_CHARS = 1 << 13
+
+
+class NotText(UserError):
+    """A file that does not decode as UTF-8, or is binary."""
+
+
+def format_of(name: str) -> str:
+    path = PurePosixPath(name.lower())
+    return FORMATS.get(path.with_suffix("").suffix if path.suffix in COMPRESSIONS else path.suffix, "text")
+
+
+def read_rows(file: InputFile | Path, columns: list[str] | None = None, cut_text: bool = False) -> Iterator[Row]:
+    """Each row with just `columns`, or whole. A text file gives rows with `text`: one, or with `cut_text` many."""
+    file = file if isinstance(file, InputFile) else InputFile(str(file))
+    kind, path, name = file.format or format_of(file.name), file.fetch(), file.name
+    try:
+        if kind in ("parquet", "arrow"):
+            yield from _table_rows(path, kind, name, columns)
+            return
+        with _open_text(path, name) as stream:
+            if kind == "json":
+                yield from _json_rows(stream, name, columns)
+            elif kind == "csv":
+                yield from _csv_rows(stream, name, columns)
+            else:
+                _find_columns(columns, ["text"], f"{name} (plain text)")
+                yield from _text_rows(stream, name, cut_text)
+    except UnicodeDecodeError:
+        line = "" if kind in ("parquet", "arrow") else f", line {_first_undecodable_line(path, name)}"
+        raise NotText(f"{name}{line} is not UTF-8 text. Save the file as UTF-8.") from None
+    except (pa.ArrowException, OSError) as error:
+        raise UserError(f"{name} cannot be read as {kind}; is it damaged or cut short? {error}") from None
+
+
+def _open_text(path: Path, name: str, errors: str = "strict") -> IO[str]:
+    compression = COMPRESSIONS.get(PurePosixPath(name.lower()).suffix)
+    stream = pa.input_stream(str(path), compression=compression) if compression else path.open("rb")
+    return io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors)
+
+
+def _first_undecodable_line(path: Path, name: str) -> int:
+    line = 1
+    with _open_text(path, name, errors="surrogateescape") as stream:
+        while block := stream.read(BLOCK):
+            if bad := re.search("[\udc80-\udcff]", block):
+                return line + block.count("\n", 0, bad.start())
+            line += block.count("\n")
+    return line
+
+
+def _find_columns(wanted: list[str] | None, present: Iterable[str], where: str) -> dict[str, str]:
+    """The file's own spelling of each wanted column, which may differ in case and surrounding space."""
+    present, found = list(present), {}
+    for column in present if wanted is None else wanted:
+        matches = [name for name in present if name == column] or [n for n in present if _plain(n) == _plain(column)]
+        if not matches:
+            raise UserError(f"{where} has no column {column!r}. Its columns are: {', '.join(present):.500}.")
+        if len(matches) > 1:
+            raise UserError(f"{where} has {len(matches)} columns named {column!r}. Rename all but one.")
+        found[column] = matches[0]
+    return found
+
+
+def _plain(column: str) -> str:
+    return column.strip().casefold()
+
+
+def _table_rows(path: Path, kind: str, name: str, columns: list[str] | None) -> Iterator[Row]:
+    import pyarrow.parquet as pq
+
+    with pa.OSFile(str(path)) as file:
+        if kind == "parquet":
+            # With a buffer and no read-ahead, even a file that is one huge row group is read a page at a time.
+            table = pq.ParquetFile(file, buffer_size=BLOCK, pre_buffer=False)
+            found = _find_columns(columns, table.schema_arrow.names, name)
+            batches = table.iter_batches(256, columns=list(found.values()), use_threads=False)
+        elif file.read_at(6, 0) == b"ARROW1":
+            table = pa.ipc.open_file(pa.memory_map(str(path)) if _has_huge_batches(file) else file)
+            found = _find_columns(columns, table.schema.names, name)
+            batches = map(table.get_batch, range(table.num_record_batches))
+        else:  # the stream form, which the datasets library saves
+            batches = pa.ipc.open_stream(file)
+            found = _find_columns(columns, batches.schema.names, name)
+        slices = (batch.slice(start, 256) for batch in batches for start in range(0, len(batch), 256))
+        values = (zip(*(rows[column].to_pylist() for column in found.values()), strict=True) for rows in slices)
+        for number, row in enumerate(chain.from_iterable(values), 1):
+            yield number, dict(zip(found, row, strict=True))
+
+
+def _has_huge_batches(file: pa.OSFile) -> bool:
+    """Arrow reads a record batch whole. Mapped instead, it is file cache, which the system takes back at need."""
+    return file.size() > 256 * BLOCK * pa.ipc.open_file(file).num_record_batches
+
+
+def _json_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator[Row]:
+    for line, row in _json_values(stream, name):
+        if not isinstance(row, dict):
+            raise UserError(f'{name}, line {line}: a row must be an object such as {{"text": ...}}, not {row!r:.60}.')
+        if columns is not None:
+            try:
+                row = {column: row[column] for column in columns}
+            except KeyError:
+                row = {column: row[key] for column, key in _find_columns(columns, row, f"{name}, line {line}").items()}
+        yield line, row
+
+
+def _json_values(stream: IO[str], name: str) -> Iterator[tuple[int, Any]]:
+    """The values of JSON Lines, or the items of a JSON array, in little memory however they are spread over lines."""
+    decode, skip = json.JSONDecoder().raw_decode, re.compile(r"[\s,\ufeff]*").match
+    text, at, line, counted, in_array = "", 0, 1, 0, False
+    while True:
+        at = skip(text, at).end()  # type: ignore[union-attr]
+        line, counted = line + text.count("\n", counted, at), at
+        if text.startswith("]" if in_array else "[", at):
+            at, in_array = at + 1, not in_array
+            continue
+        try:
+            value, at = decode(text, at)
+        except json.JSONDecodeError as error:
+            # A line end after the fault means that it is real. Otherwise the value may go on in the next block.
+            if "\n" not in text[error.pos :] and (more := stream.read(max(BLOCK, len(text) - at))):
+                if len(text) - at > MAX_ROW_CHARS:
+                    raise UserError(
+                        f"{name}, line {line}: a row is broken or over {MAX_ROW_CHARS:,} characters."
+                    ) from None
+                text, at, counted = text[at:] + more, 0, 0
+                continue
+            if at < len(text):
+                raise UserError(f"{name}, line {line}: this row is not valid JSON ({error.msg}).") from None
+            if in_array:
+                raise UserError(f"{name}, line {line}: the file ends before its array does.") from None
+            return
+        yield line, value
+
+
+def _csv_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator[Row]:
+    csv.field_size_limit(MAX_ROW_CHARS)
+    head = list(islice(stream, 20))
+    if not "".join(head).strip():
+        return
+    skipped, delimiter = _csv_header(head, name, columns)
+    reader = csv.reader(chain(head[skipped:], stream), delimiter=delimiter, strict=True)
+    line = skipped + 1
+    try:
+        header = next(reader)
+        found = _find_columns(columns or [column for column in header if column.strip()], header, name)
+        positions = {column: header.index(key) for column, key in found.items()}
+        line = skipped + reader.line_num + 1
+        for fields in reader:
+            if any(map(str.strip, fields)) and fields != header:
+                if len(fields) <= max(positions.values()) or any(map(str.strip, fields[len(header) :])):
+                    raise csv.Error(f"it has {len(fields)} fields and the header has {len(header)}")
+                yield line, {column: fields[position] for column, position in positions.items()}
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        advice = f'Put text that holds {delimiter!r}, quotes or line ends in "quotes", and double the quotes within.'
+        raise UserError(f"{name}, line {line}: this row is broken: {error}. {advice}") from None
+
+
+def _csv_header(head: list[str], name: str, columns: list[str] | None) -> tuple[int, str]:
+    """How many lines stand above the header, and the delimiter: the first line and way that show the wanted columns."""
+    delimiters = "\t,;|" if ".tsv" in name.lower() else ",\t;|"
+    candidates = []
+    for number, line in enumerate(head):
+        ways = [([_plain(cell) for cell in next(csv.reader([line], delimiter=d), [])], d) for d in delimiters]
+        cells, delimiter = max(ways, key=lambda way: len(way[0]))
+        if columns and all(_plain(column) in cells for column in columns):
+            return number, delimiter
+        if any(cells) and cells[0][:4] != "sep=":
+            candidates.append((sum(map(bool, cells)) == 1, number, delimiter))
+    # Without names to look for: the first line with several cells, if a title of one cell and a blank line precede it.
+    first = candidates[0] if candidates else (True, 0, delimiters[0])
+    titled = first[0] and any(
+        not line.strip(f"{delimiters} \n") for line in head[first[1] : min(candidates or [first])[1]]
+    )
+    return (min(candidates) if titled else first)[1:]
+
+
+def _text_rows(stream: IO[str], name: str, cut: bool) -> Iterator[Row]:
+    text, line = stream.read(MAX_TEXT_CHARS + 1), 1
+    if "\0" in text:
+        raise NotText(f"{name} is binary or UTF-16, not UTF-8 text. Save the file as UTF-8, or leave it out.")
+    if not cut and len(text) <= MAX_TEXT_CHARS:
+        yield line, {"text": text}
+        return
+    start = 0
+    while True:
+        if len(text) - start <= 3 * PIECE_CHARS:
+            text, start = text[start:] + stream.read(BLOCK), 0
+        end = _end_of_piece(text, start)
+        yield line, {"text": text[start:end]}
+        if end == len(text):
+            return
+        start, line = end, line + text.count("\n", start, end)
+
+
+def _end_of_piece(text: str, start: int) -> int:
+    """After the first blank line past PIECE_CHARS; failing that a line end, a space, or anywhere."""
+    if len(text) - start <= 2 * PIECE_CHARS:
+        return len(text)
+    for border in ("\n\n", "\n", " "):
+        if (found := text.find(border, start + PIECE_CHARS, start + 2 * PIECE_CHARS)) >= 0:
+            return found + (len(border) if border != " " else 0)
+    return start + PIECE_CHARS

@@ -1,0 +1,190 @@
+"""One source of text to a prepared folder: read, hash, encode and write, a part at a time."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from litkiln.errors import UserError
+from litkiln.progress import Progress, say
+from prepare.config import Corpus, Source
+from prepare.documents import FEW_FILES, read_documents
+from prepare.executors import Executor, run_tasks
+from prepare.shards import FORMAT_VERSION, SPLITS, val_threshold
+from prepare.sources import InputFile, Inputs, group, list_inputs
+from prepare.tokenizer import Tokenizer, load_tokenizer
+from prepare.writer import PartWriter, claimed, digest, is_current, publish, read_part
+
+BATCH_CHARS = 1 << 21
+BATCH_DOCUMENTS = 1 << 13
+MAX_INPUTS_LISTED = 1000
+
+_tokenizers: dict[str, Tokenizer] = {}  # by fingerprint, so that a worker loads one once and not for every task
+
+
+@dataclass
+class Task:
+    files: list[InputFile]
+    source: Source
+    cut_text: bool
+    threshold: int  # hashes below it are for validation
+    budget: int | None  # bytes or tokens, whichever the source limits, at which to stop
+    tokenizer: str  # its fingerprint; its files are in the work folder
+    work: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.work / digest([describe(self.files, self.source), self.cut_text, self.threshold, self.tokenizer])
+
+
+def describe(files: list[InputFile], source: Source) -> list[Any]:
+    """All about a source that decides its documents."""
+    rules = {key: value for key, value in asdict(source).items() if key not in ("path", "share", "license")}
+    return [FORMAT_VERSION, rules, [(file.name, file.version, file.format) for file in files]]
+
+
+def prepare_text(corpus: Corpus, name: str, tokenizer: Tokenizer) -> None:
+    source, out = corpus.sources[name], corpus.out / name
+    with claimed(out) as work:
+        inputs = list_inputs(source, out)
+        key = digest([describe(inputs.files, source), inputs.origin, corpus.val_fraction, tokenizer.fingerprint])
+        if is_current(out, key):
+            say(f"{out} is up to date.")
+            return
+        files = document_files(inputs, source, out)
+        tokenizer.save(work / tokenizer.fingerprint)
+        _tokenizers.clear()
+        _tokenizers[tokenizer.fingerprint] = tokenizer
+
+        threshold, budget = val_threshold(corpus.val_fraction), source.max_bytes or source.max_tokens
+        first = Task([], source, len(files) < FEW_FILES, threshold, budget, tokenizer.fingerprint, work.absolute())
+        tasks = [replace(first, files=run) for run in group(files)]
+        parts = _write_parts(tasks, corpus.executor, str(out))
+        if threshold and _total(parts, "train") and not _total(parts, "val"):
+            # So few documents that none fell below the threshold: raise it just past the lowest.
+            threshold = min(part["lowest_hash"] for part in parts) + 1
+            tasks = [replace(task, threshold=threshold) for task in tasks]
+            parts = _write_parts(tasks, corpus.executor, str(out))
+
+        tasks = tasks[: len(parts)]
+        dropped = sum((Counter(part["dropped"]) for part in parts), Counter(inputs.dropped))
+        _check_splits(parts, source, dropped)
+        read = [file for task in tasks for file in task.files]
+        manifest = publish(
+            out,
+            [task.folder for task in tasks],
+            tokenizer,
+            kind="text",
+            key=key,
+            val_fraction=corpus.val_fraction,
+            val_threshold=threshold,
+            source=inputs.origin,
+            dropped=dict(dropped),
+            input_files=len(read),
+            inputs=[{"name": file.name, "size": file.size} for file in read[:MAX_INPUTS_LISTED]],
+        )
+    counts = [f"{s} {manifest['splits'][s]['tokens']:,} tokens in {_total(parts, s):,} documents" for s in SPLITS]
+    say(f"{out}: {'; '.join(counts)}{f'; dropped {_reasons(dropped)}' if dropped else ''}.")
+    if budget and (used := sum(part["used"] for part in parts)) < budget:
+        unit = "bytes" if source.max_bytes else "tokens"
+        say(f"{out}: the input ended at {used:,} of the {budget:,} {unit} asked for.")
+
+
+def document_files(inputs: Inputs, source: Source, out: Path) -> list[InputFile]:
+    """The files that hold the text: the inputs themselves, unless their rows only name it."""
+    if source.blobs is None:
+        return inputs.files
+    from prepare.blobs import list_blobs
+
+    return list_blobs(inputs, source.blobs, out)
+
+
+def write_part(task: Task) -> dict[str, Any]:
+    """What one worker does. A part that an earlier run finished is kept."""
+    part = read_part(task.folder)
+    if part and (part["stopped_at"] == task.budget or (not part["stopped_at"] and part["used"] < (task.budget or 0))):
+        return part
+    if task.tokenizer not in _tokenizers:
+        _tokenizers[task.tokenizer] = load_tokenizer(task.work / task.tokenizer)
+    tokenizer = _tokenizers[task.tokenizer]
+    writer = PartWriter(task.folder, np.uint16 if tokenizer.vocab_size <= 1 << 16 else np.int32)
+    dropped: Counter[str] = Counter()
+    used, lowest_hash, stopped_at = 0, 1 << 64, None
+    for texts, hashes in _batches(read_documents(task.files, task.source, task.cut_text, dropped)):
+        ids, lengths = tokenizer.encode_flat(texts)
+        ids, lengths = np.insert(ids, np.cumsum(lengths), tokenizer.eos_id), lengths + 1
+        sizes = np.array([len(text) if text.isascii() else len(text.encode()) for text in texts])
+        costs = sizes if task.source.max_bytes else lengths
+        wanted = used + np.cumsum(costs) - costs < (task.budget or np.inf)
+        is_val = hashes < np.uint64(task.threshold)
+        for split, chosen in (("train", wanted & ~is_val), ("val", wanted & is_val)):
+            writer.add(split, ids[np.repeat(chosen, lengths)], hashes[chosen], bytes=sizes[chosen].sum())
+        used, lowest_hash = used + int(costs[wanted].sum()), min(lowest_hash, int(hashes[wanted].min()))
+        if task.budget and used >= task.budget:
+            dropped["past_the_budget"] += int((~wanted).sum())
+            stopped_at = task.budget
+            break
+    part = writer.close(dropped=dropped, used=used, lowest_hash=lowest_hash, stopped_at=stopped_at)
+    for file in task.files if not stopped_at else ():  # the last part may be cut again, to the exact budget
+        file.discard()
+    return part
+
+
+def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict[str, Any]]:
+    """The parts of all tasks, or of the first few that fill the budget. Later files are never fetched."""
+    budget, logs = tasks[0].budget, tasks[0].work / "logs"
+    sizes = [max(1, sum(file.size for file in task.files)) for task in tasks]
+    parts: list[dict[str, Any]] = []
+    used = 0
+    with Progress(title, budget or sum(sizes)) as progress:
+        while len(parts) < len(tasks) and not (budget and used >= budget):
+            wave = tasks[len(parts) :]
+            if budget:
+                # As many tasks at once as the yield so far says are needed in full, and at least one.
+                expected = np.cumsum(sizes[len(parts) :]) * used / sum(sizes[: len(parts)]) if used else [budget]
+                count = max(1, int(np.searchsorted(expected, budget - used)))
+                wave = [replace(task, budget=budget - used) for task in wave[:count]]
+            for task, part in zip(wave, run_tasks(write_part, wave, executor, logs), strict=True):
+                if budget and used >= budget:
+                    continue
+                if budget and used + part["used"] >= budget and task.budget != budget - used:
+                    (part,) = run_tasks(write_part, [replace(task, budget=budget - used)], executor, logs)
+                parts.append(part)
+                used += part["used"]
+                progress.update(used if budget else sum(sizes[: len(parts)]))
+    return parts
+
+
+def _batches(documents: Iterator[tuple[str, int]]) -> Iterator[tuple[list[str], np.ndarray]]:
+    texts, hashes, size = [], [], 0
+    for text, content_hash in documents:
+        texts.append(text)
+        hashes.append(content_hash)
+        size += len(text)
+        if size >= BATCH_CHARS or len(texts) == BATCH_DOCUMENTS:
+            yield texts, np.array(hashes, np.uint64)
+            texts, hashes, size = [], [], 0
+    if texts:
+        yield texts, np.array(hashes, np.uint64)
+
+
+def _total(parts: list[dict[str, Any]], split: str) -> int:
+    return sum(part["counts"][split]["documents"] for part in parts)
+
+
+def _reasons(dropped: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.most_common())
+
+
+def _check_splits(parts: list[dict[str, Any]], source: Source, dropped: Counter[str]) -> None:
+    name = ", ".join(source.paths[:3])
+    if not _total(parts, "train") and not _total(parts, "val"):
+        raise UserError(f"{name} has no text{f' (dropped: {_reasons(dropped)})' if dropped else ''}.")
+    if not _total(parts, "train"):
+        raise UserError(
+            f"{name} has too few different documents to hold one out for validation and train on the rest. "
+            "Add text, or set the validation fraction to 0."
+        )
