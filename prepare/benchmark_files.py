@@ -1,12 +1,11 @@
 """The rows of the benchmarks in `config_hub/evals/`, for scoring them and for keeping them out of training."""
 
-import gzip
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from litkiln.errors import UserError
+from litkiln.settings import config_hub_path
 
 SUFFIXES = (".jsonl", ".jsonl.gz", ".json", ".json.gz", ".parquet")
 
@@ -33,7 +32,7 @@ class Protected:
 
 
 def shipped_tasks() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((Path(__file__).parents[1] / "config_hub" / "evals").glob("*.yaml"))}
+    return {path.stem: path for path in sorted(config_hub_path("evals").glob("*.yaml"))}
 
 
 def task_path(task: str) -> Path:
@@ -49,8 +48,10 @@ def task_path(task: str) -> Path:
 def load_rows(data: BenchmarkData, data_dir: Path | None = None) -> list[dict[str, Any]]:
     if data.rows:
         return data.rows
+    from prepare.readers import read_rows
+
     paths = _download(data) if data_dir is None else [_find(data, Path(data_dir))]
-    rows = [row for path in paths for row in _read(path)]
+    rows = [row for path in paths for _, row in read_rows(path)]
     for column, (first, last) in data.between.items():
         if not all(isinstance(row.get(column), int) for row in rows):
             raise UserError(f"{paths[0]} needs a whole number in the column {column!r} of every row.")
@@ -60,13 +61,17 @@ def load_rows(data: BenchmarkData, data_dir: Path | None = None) -> list[dict[st
     return rows
 
 
+def local_file(data: BenchmarkData, data_dir: Path) -> Path | None:
+    stem = (data.file or "").removesuffix(".gz").rsplit(".", 1)[0]
+    names = [data.file, *(stem + suffix for suffix in SUFFIXES)] if data.file else []
+    return next((data_dir / name for name in names if (data_dir / name).is_file()), None)
+
+
 def _find(data: BenchmarkData, data_dir: Path) -> Path:
     if data.file is None:
         raise UserError(f"The task names no `file` to read from {data_dir}. Add one to its YAML.")
-    stem = data.file.removesuffix(".gz").rsplit(".", 1)[0]
-    for name in (data.file, *(stem + suffix for suffix in SUFFIXES)):
-        if (data_dir / name).is_file():
-            return data_dir / name
+    if path := local_file(data, data_dir):
+        return path
     raise UserError(f"{data_dir} has no {data.file}. Put it there, or name no folder to download it from the hub.")
 
 
@@ -84,12 +89,3 @@ def _download(data: BenchmarkData) -> list[Path]:
     except OSError as error:
         cause = str(error).strip().splitlines()[0]
         raise UserError(f"Could not download {data.hub} ({cause}). Try again, or {way_out}.") from None
-
-
-def _read(path: Path) -> list[dict[str, Any]]:
-    if path.suffix == ".parquet":
-        import pyarrow.parquet
-
-        return pyarrow.parquet.read_table(path).to_pylist()
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        return [json.loads(line) for line in file if line.strip()] if ".jsonl" in path.suffixes else json.load(file)

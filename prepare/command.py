@@ -38,7 +38,7 @@ def prepare_corpus(corpus: Corpus) -> None:
     from prepare.writer import check_ours
 
     if corpus.sft is not None:
-        return import_module("prepare.sft").prepare_sft(corpus, corpus_tokenizer(corpus))
+        return import_module("prepare.sft.mix").prepare_sft(corpus, corpus_tokenizer(corpus))
     for name, source in corpus.sources.items():  # a mistake in the last source should not wait for the first
         check_ours(corpus.out / name)
         if source.sft is not None:

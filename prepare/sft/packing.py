@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-DTYPE = np.uint32
+DTYPE = np.int32
 TARGET = 1 << 30  # the loss counts this token
 FIRST = 1 << 29  # an example starts here
 
@@ -24,18 +24,16 @@ def plan_blocks(lengths: np.ndarray, block_size: int) -> Iterator[list[int]]:
 
     A block takes the longest example left, then again and again the longest that still fits.
     """
-    waiting: dict[int, list[int]] = {}
-    for number, length in enumerate(lengths.tolist()):
-        waiting.setdefault(length, []).append(number)
-    sizes = sorted(waiting)
+    order = np.argsort(lengths, kind="stable")
+    sizes, firsts, counts = (a.tolist() for a in np.unique(lengths[order], return_index=True, return_counts=True))
     while sizes:
         block, room = [], block_size
-        while position := bisect_right(sizes, room):
-            length = sizes[position - 1]
-            block.append(waiting[length].pop())
-            room -= length
-            if not waiting[length]:
-                del sizes[position - 1]
+        while (fits := bisect_right(sizes, room) - 1) >= 0:
+            counts[fits] -= 1
+            block.append(int(order[firsts[fits] + counts[fits]]))
+            room -= sizes[fits]
+            if not counts[fits]:
+                del sizes[fits], firsts[fits], counts[fits]
         if not block:
             raise ValueError(f"An example of {sizes[0]} tokens does not fit a block of {block_size}.")
         yield block
