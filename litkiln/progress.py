@@ -21,8 +21,10 @@ class Progress:
     """`with Progress("tokenizing", total) as progress: progress.update(done, "12 MB/s")`"""
 
     def __init__(self, title: str, total: float, done: float = 0, quiet: bool = False) -> None:
-        self.title, self.total, self.done_at_start, self.quiet = title, total, done, quiet
-        self.started = self.last_line = time.monotonic()
+        self.title, self.total, self.quiet = title, total, quiet
+        self.last_line = time.monotonic()
+        # Time left is judged from the first update on, so that compiling or starting workers does not count.
+        self.first_update: tuple[float, float] | None = None
         self.on_terminal = sys.stderr.isatty()
         self.bar = RichProgress(
             BarColumn(bar_width=16),
@@ -45,8 +47,9 @@ class Progress:
     def update(self, done: float, detail: str = "") -> None:
         now = time.monotonic()
         parts = [f"{self.title} {done / max(self.total, 1):.0%}", detail]
-        if done > self.done_at_start:
-            left = (now - self.started) * max(self.total - done, 0) / (done - self.done_at_start)
+        then, done_then = self.first_update = self.first_update or (now, done)
+        if done > done_then:
+            left = (now - then) * max(self.total - done, 0) / (done - done_then)
             parts.append(f"{timedelta(seconds=round(left))} left")
         line = " | ".join(filter(None, parts))
         self.bar.update(self.task, completed=done, description=line)

@@ -1,15 +1,26 @@
 """Reading LitGPT checkpoints, ours or stock's."""
 
+import json
 import pickle
+import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
+import yaml
 from litgpt import GPT, Config
 
 from litkiln.errors import UserError
 
+FORMAT_VERSION = 1
 WEIGHTS = "lit_model.pth"
+# Stock LitGPT's checkpoints have none of these three.
+OPTIMIZER, PROGRESS, RUN = "training_state.pth", "checkpoint.json", "run.json"
+
+
+class Damaged(UserError):
+    def __init__(self, file: Path, reason: object) -> None:
+        super().__init__(f"{file} is damaged ({str(reason).strip().partition(chr(10))[0]}). Use another checkpoint.")
 
 
 def snapshots(run: Path) -> list[Path]:
@@ -29,7 +40,37 @@ def find_checkpoint(path: Path) -> Path:
 
 
 def read_config(checkpoint: Path) -> Config:
-    return Config.from_file(checkpoint / "model_config.yaml")
+    file = checkpoint / "model_config.yaml"
+    try:
+        return Config.from_file(file)
+    except (FileNotFoundError, AssertionError, TypeError, ValueError, AttributeError, yaml.YAMLError) as error:
+        raise Damaged(file, error) from None
+
+
+def read_json(file: Path) -> dict[str, Any] | None:
+    """A run's or a checkpoint's record, or None if there is no such file."""
+    try:
+        record = json.loads(file.read_bytes())
+    except FileNotFoundError:
+        return None
+    except ValueError as error:
+        raise Damaged(file, error) from None
+    if record.get("format_version", 0) > FORMAT_VERSION:
+        raise UserError(f"{file} has format version {record['format_version']}. Upgrade litkiln to read it.")
+    return record
+
+
+def verify(checkpoint: Path) -> None:
+    """Raise `Damaged` unless the tensors match the checksums that torch stored, and does not check when it loads."""
+    ours = [OPTIMIZER] if (checkpoint / PROGRESS).exists() else []
+    for file in (checkpoint / name for name in (WEIGHTS, *ours)):
+        try:
+            with zipfile.ZipFile(file) as archive:
+                wrong = archive.testzip()
+        except (FileNotFoundError, EOFError, zipfile.BadZipFile) as error:
+            raise Damaged(file, error) from None
+        if wrong:
+            raise Damaged(file, f"wrong checksum in {wrong}")
 
 
 def read_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
@@ -42,13 +83,17 @@ def read_tensors(file: Path) -> dict[str, Any]:
     try:
         return torch.load(file, map_location="cpu", mmap=True, weights_only=True)
     except (RuntimeError, pickle.UnpicklingError) as error:
-        raise UserError(f"{file} is damaged ({str(error).splitlines()[0]}). Use another checkpoint.") from None
+        raise Damaged(file, error) from None
 
 
 def load_model(checkpoint: Path) -> GPT:
     """The checkpoint's model in float32 on the CPU, ready for inference."""
     with torch.device("meta"):
         model = GPT(read_config(checkpoint))
-    model.load_state_dict(read_weights(checkpoint), assign=True)
+    try:
+        model.load_state_dict(read_weights(checkpoint), assign=True)
+    except RuntimeError as error:
+        first = str(error).splitlines()[1].strip()[:200]
+        raise UserError(f"The weights in {checkpoint} do not fit its model_config.yaml: {first}") from None
     model.cos, model.sin = model.rope_cache(device=torch.device("cpu"))
     return model.float().eval()

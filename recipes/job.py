@@ -1,0 +1,101 @@
+"""A recipe worked out and checked against its data, before any device is taken or any file written."""
+
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from litkiln.errors import UserError
+from prepare.tokenizer import Tokenizer
+from recipes.batches import Batches, PackedExamples
+from recipes.checkpoint import FORMAT_VERSION
+from recipes.huggingface import counterpart
+from recipes.model import LanguageModel
+from recipes.parent import Parent, find_parent
+from recipes.recipe import Recipe
+from recipes.settings import Settings
+from recipes.sources import Source, matching_tokenizer
+
+PACKAGES = ("litkiln", "litgpt", "lightning", "litdata", "torch", "tokenizers")
+
+
+class Job:
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe, self.stage = recipe, recipe.data
+        self.parent: Parent | None = parent_of(recipe)
+        self.settings: Settings = self.stage.settings(recipe, self.parent)
+        self.sources: list[Source] = self.stage.open_sources(self.parent)
+        self.tokenizer: Tokenizer = matching_tokenizer(self.sources, recipe.tokenizer_dir)
+        self.batches: Batches = self.stage.batches(self.sources, self.settings, self.parent)
+        if self.parent and self.parent.tokenizer != self.tokenizer.fingerprint:
+            raise UserError(
+                f"{self.parent.checkpoint} has another tokenizer than {self.sources[0].path}. "
+                f"Prepare the data again with --tokenizer {self.parent.checkpoint}."
+            )
+        if self.tokenizer.vocab_size > self.settings.model.padded_vocab_size:
+            raise UserError(
+                f"The tokenizer has more ids than the model's {self.settings.model.padded_vocab_size}. "
+                f"Set model_config.vocab_size to {self.tokenizer.vocab_size}."
+            )
+
+    def new_model(self) -> LanguageModel:
+        settings, packed = self.settings, isinstance(self.batches, PackedExamples)
+        return LanguageModel(settings.model, settings.sequence_length, settings.tie_embeddings, packed)
+
+    def data(self) -> list[dict[str, Any]]:
+        """Each source, with the tokens that the whole run takes from it and how many passes over it they make."""
+        rows = self.batches.rows_trained(self.settings.schedule.steps)
+        return [
+            {
+                "name": source.name,
+                "path": source.path,
+                "share": source.share,
+                "fingerprint": source.fingerprint,
+                "tokens": round(count * self.settings.sequence_length),
+                "passes": count / self.batches.count_rows(source.shards.train),
+                "source": source.shards.manifest.get("source"),
+            }
+            for source, count in zip(self.sources, rows, strict=True)
+        ]
+
+    def record(self) -> dict[str, Any]:
+        """What `run.json` says of this job."""
+        return {
+            "format_version": FORMAT_VERSION,
+            "stage": self.stage.name,
+            "command": ["litgpt", "pretrain", *self.recipe.argv],
+            "settings": self.settings.as_json(),
+            "validation_sequences": self.recipe.validation_sequences,
+            "data": self.data(),
+            "parent": asdict(self.parent) if self.parent else None,
+            "parameters": self.new_model().parameter_count(),
+            "packages": {name: version(name) for name in PACKAGES},
+        }
+
+    def describe(self) -> list[str]:
+        lines = [describe_size(self.settings)]
+        if self.parent:
+            lines.append(f"Starts from {self.parent.named_as}")
+        for data in self.data():
+            repeats = ", so it REPEATS" if data["passes"] > 1 and self.stage.name != "sft" else ""
+            lines.append(f"  {data['name']}: {data['tokens']:,} tokens, {data['passes']:.2f} passes{repeats}")
+        if not self.parent and self.settings.model.vocab_size > 1.1 * self.tokenizer.vocab_size + 512:
+            lines.append(f"Note: model_config.vocab_size could be {self.tokenizer.vocab_size}, the tokenizer's.")
+        try:
+            counterpart(self.settings.model)
+        except UserError as refusal:
+            lines.append(f"WARNING: this model will train, but `litkiln export` will refuse it. {refusal}")
+        return lines
+
+
+def parent_of(recipe: Recipe) -> Parent | None:
+    return find_parent(recipe.initial_checkpoint_dir, recipe.out_dir) if recipe.initial_checkpoint_dir else None
+
+
+def describe_size(settings: Settings) -> str:
+    parameters = LanguageModel(settings.model, settings.sequence_length, settings.tie_embeddings).parameter_count()
+    steps = settings.schedule.steps - settings.schedule.first_step
+    tokens = steps * settings.tokens_per_step
+    return (
+        f"{settings.model.name}: {parameters:,} parameters, {steps:,} steps of {settings.tokens_per_step:,} tokens, "
+        f"{tokens:,} tokens ({tokens / parameters:.3g} a parameter), {settings.optimizer['name']}"
+    )

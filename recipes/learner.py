@@ -1,0 +1,125 @@
+"""The model and its optimiser on their devices: one update, one validation, one sample."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import torch
+from lightning.fabric import Fabric
+from torch.distributed.fsdp import FSDPModule
+
+from litkiln.errors import UserError
+from recipes.batches import Batch, filled
+from recipes.checkpoint import OPTIMIZER, read_tensors, read_weights
+from recipes.devices import micro_batch_size, place
+from recipes.initialise import initial_weights
+from recipes.job import Job
+from recipes.loss import IGNORE
+from recipes.optimizer import Optimizer, gradient_norm
+from recipes.sharding import sliced_like
+
+
+class Learner:
+    def __init__(self, job: Job, fabric: Fabric) -> None:
+        self.job, self.fabric = job, fabric
+        self.micro_batch_size = micro_batch_size(job.recipe, job.settings.global_batch_size)
+        self.model = job.new_model()
+        self.forward = place(self.model, fabric, job.recipe)
+        self.optimizer = Optimizer(self.model, job.settings.optimizer)
+        picks = job.batches.validation_picks(job.recipe.validation_sequences)
+        picks = filled(picks, self.micro_batch_size * fabric.world_size)
+        self.held_out = job.batches.read(picks[fabric.global_rank :: fabric.world_size], "val")
+
+    def start_from(self, checkpoint: Path | None) -> None:
+        """A checkpoint of this run if there is one, else the parent's weights, else new ones."""
+        settings, parent = self.job.settings, self.job.parent
+        if parent and not checkpoint and not Path(parent.checkpoint).exists():
+            raise UserError(f"initial_checkpoint_dir {parent.checkpoint} is gone, and this run has no checkpoint yet.")
+        if parent and not checkpoint and self.job.stage.name == "cooldown":
+            checkpoint = Path(parent.checkpoint)
+        if checkpoint:
+            self._fill(read_weights(checkpoint).items())
+            self.optimizer.load(read_tensors(checkpoint / OPTIMIZER))
+        elif parent:
+            self._fill(parent.weights().items())
+        else:
+            assert settings.init
+            self._fill(initial_weights(self.model, settings.init, settings.seed, self.fabric.device))
+
+    @torch.no_grad()
+    def _fill(self, tensors: Iterable[tuple[str, torch.Tensor]]) -> None:
+        unfilled = self.model.weights()
+        for name, values in tensors:
+            if name in unfilled and values.shape == unfilled[name].shape:
+                weight = unfilled.pop(name)
+                weight.copy_(sliced_like(values.to(weight.device, torch.float32), weight))
+        if unfilled:
+            raise UserError(f"The checkpoint has no {next(iter(unfilled))} of the shape that its model needs.")
+
+    def update(self, batch: Batch, step: int) -> dict[str, float]:
+        """Train on this device's part of a step. A loss or gradient that is not finite leaves the weights alone."""
+        fabric, settings = self.fabric, self.job.settings
+        batch = batch.to(fabric.device)
+        self.model.zero_grad()
+        # The mean is over the whole step's targets, however they fall on micro-batches and devices.
+        targets_per_device = fabric.all_reduce((batch.targets != IGNORE).sum().float(), reduce_op="mean")
+        micro_batches, row_losses = batch.split(self.micro_batch_size), []
+        for micro in micro_batches:
+            with fabric.no_backward_sync(self.forward, enabled=micro is not micro_batches[-1] and not self.sharded):
+                total, rows = self.forward(micro.inputs, micro.targets, micro.positions)
+                fabric.backward(total / targets_per_device)
+            row_losses.append(rows)
+
+        norm = gradient_norm(self.model)
+        sums = self._sum_by_source(batch, torch.cat(row_losses))
+        metrics = {"loss": sum(loss for loss, _ in sums.values()) / sum(count for _, count in sums.values())}
+        metrics |= {f"loss/{name}": loss / count for name, (loss, count) in sums.items()}
+        metrics["grad_norm"] = norm.item()
+        if all(map(math.isfinite, metrics.values())):
+            torch.nn.utils.clip_grads_with_norm_(self.model.parameters(), settings.max_norm_at(step), norm)
+            self.optimizer.step(step, settings.schedule.factor(step))
+        return metrics
+
+    @property
+    def sharded(self) -> bool:
+        """Under FSDP each micro-batch's gradients are reduced at once: kept whole, they would not fit."""
+        return isinstance(self.model, FSDPModule)
+
+    @torch.no_grad()
+    def validate(self) -> dict[str, float]:
+        """Each source's held-out loss, and their mean by share."""
+        batch = self.held_out.to(self.fabric.device)
+        # On a CPU a second compilation would take longer than it saves.
+        with torch.compiler.set_stance("default" if self.fabric.device.type == "cuda" else "force_eager"):
+            row_losses = [self.forward(m.inputs, m.targets, m.positions)[1] for m in batch.split(self.micro_batch_size)]
+        losses = {
+            name: loss / count for name, (loss, count) in self._sum_by_source(batch, torch.cat(row_losses)).items()
+        }
+        shares = {source.name: source.share for source in self.job.sources}
+        mean = sum(shares[name] * loss for name, loss in losses.items()) / sum(shares.values())
+        return {"val_loss": mean} | {f"val_loss/{name}": loss for name, loss in losses.items()}
+
+    def _sum_by_source(self, batch: Batch, row_losses: torch.Tensor) -> dict[str, tuple[float, float]]:
+        """Loss and number of targets on all devices, for each source that the batch has targets from."""
+        own = batch.sources == torch.arange(len(self.job.sources), device=row_losses.device)[:, None]
+        per_row = torch.stack([row_losses, (batch.targets != IGNORE).sum(dim=1)])
+        sums = self.fabric.all_reduce(torch.where(own[:, None], per_row, 0).sum(dim=2), reduce_op="sum")
+        return {
+            s.name: (loss, count) for s, (loss, count) in zip(self.job.sources, sums.tolist(), strict=True) if count
+        }
+
+    @torch.no_grad()
+    def sample(self, new_tokens: int) -> str:
+        """The model's way on from the start of a held-out sequence, or its reply to a held-out question."""
+        batch = self.job.batches.read(self.job.batches.validation_picks(1)[:1], "val")
+        first_reply = int((batch.targets[0] != IGNORE).nonzero()[0]) + 1
+        tokens = batch.inputs[0, : first_reply if self.model.packed else 12].tolist()
+        tokenizer, generator = self.job.tokenizer, torch.Generator().manual_seed(0)
+        with torch.compiler.set_stance("force_eager"):
+            for _ in range(min(new_tokens, self.job.settings.sequence_length - len(tokens))):
+                logits = self.forward(torch.tensor([tokens], device=self.fabric.device))[0][0, : tokenizer.vocab_size]
+                chances = (logits.float().cpu() / 0.8).nan_to_num().softmax(dim=0)
+                tokens.append(self.fabric.broadcast(int(torch.multinomial(chances, 1, generator=generator))))
+                if tokens[-1] == tokenizer.eos_id:
+                    break
+        return tokenizer.decode(tokens)

@@ -1,0 +1,104 @@
+"""LitGPT's `GPT` as training sees it: tokens in, loss out."""
+
+import torch
+from litgpt import GPT, Config
+from torch import Tensor, nn
+from torch.distributed.algorithms._checkpoint.checkpoint_wrapper import checkpoint_wrapper
+from torch.nn import functional as F
+
+from recipes.loss import IGNORE, CrossEntropy, HeadLoss, cross_entropy_in_place
+
+EMBEDDING, HEAD = "transformer.wte.weight", "lm_head.weight"
+
+
+class LanguageModel(nn.Module):
+    """Built on the meta device. `packed` keeps attention inside each example of a row."""
+
+    def __init__(self, config: Config, sequence_length: int, tied: bool, packed: bool = False) -> None:
+        super().__init__()
+        self.config, self.tied, self.packed = config, tied, packed
+        with torch.device("meta"):
+            self.gpt = GPT(config)
+            self.gpt.max_seq_length = sequence_length
+        if tied:
+            # With one owner for the matrix, no sharding or change of device can come between two copies of it.
+            self.gpt.lm_head.weight = None
+        # The checkpoint's names, taken before any wrapper lengthens them.
+        self.names = [name for name, _ in self.gpt.named_parameters()]
+        self.cross_entropy: CrossEntropy = cross_entropy_in_place
+
+    def weights(self) -> dict[str, nn.Parameter]:
+        return dict(zip(self.names, self.gpt.parameters(), strict=True))
+
+    def allocate(self, device: torch.device) -> None:
+        self.to_empty(device=device)
+        self.gpt.cos, self.gpt.sin = self.gpt.rope_cache(device=device)
+
+    def recompute_activations(self) -> None:
+        blocks = self.gpt.transformer.h
+        for index, block in enumerate(blocks):
+            blocks[index] = checkpoint_wrapper(block)
+
+    def compile_parts(self) -> None:
+        """All blocks share one compiled graph, so a deep model compiles as fast as a model of one layer."""
+        for block in self.gpt.transformer.h:
+            block.compile()
+        self.gpt.transformer.ln_f.forward = torch.compile(self.gpt.transformer.ln_f.forward)
+        self.cross_entropy = torch.compile(cross_entropy_in_place)
+
+    def forward(
+        self, inputs: Tensor, targets: Tensor | None = None, positions: Tensor | None = None
+    ) -> tuple[Tensor, ...]:
+        """The summed loss and each row's. Without targets, the logits for the token that comes next."""
+        hidden, head = self.hidden_states(inputs, positions), self.gpt.lm_head
+        weight = self.gpt.transformer.wte.weight if self.tied else head.weight
+        if head.bias is not None:  # a bias is the weight of one more feature, which is always 1
+            hidden, weight = F.pad(hidden, (0, 1), value=1.0), torch.cat([weight, head.bias[:, None]], dim=1)
+        if targets is None:
+            return (hidden[:, -1] @ weight.T,)
+
+        # Prompts and padding have no loss, so packed rows spare the head that work.
+        scored = (targets != IGNORE).flatten().nonzero().squeeze(1) if self.packed else slice(None)
+        losses = torch.zeros(targets.numel(), device=hidden.device)
+        total, losses[scored] = HeadLoss.apply(
+            hidden.flatten(0, 1)[scored],
+            weight,
+            targets.flatten()[scored],
+            self.config.final_logit_softcapping,
+            self.cross_entropy,
+            torch.is_grad_enabled(),
+        )
+        return total, losses.view_as(targets).sum(dim=1)
+
+    def hidden_states(self, inputs: Tensor, positions: Tensor | None) -> Tensor:
+        """`GPT.forward` up to the head. That method takes no mask and always ends in the full logits."""
+        gpt, config = self.gpt, self.config
+        if self.packed and positions is not None:
+            cos, sin, mask = gpt.cos[positions], gpt.sin[positions], example_mask(positions)
+        else:
+            cos, sin, mask = gpt.cos[None, : inputs.size(1)], gpt.sin[None, : inputs.size(1)], None
+        x = gpt.transformer.wte(inputs)
+        if config.scale_embeddings:
+            x = x * config.n_embd**0.5
+        for index, block in enumerate(gpt.transformer.h):
+            table = ... if config.rope_indices is None else (..., config.rope_indices[index])
+            x = block(x, cos[table], sin[table], mask)
+        return gpt.transformer.ln_f(x)
+
+    def parameter_count(self) -> int:
+        return sum(weight.numel() for weight in self.parameters())
+
+    def flops_per_token(self) -> int:
+        """Forward and backward, with attention counted over the whole window, as MFU figures usually do."""
+        config = self.config
+        matrices = sum(weight.numel() for weight in self.gpt.transformer.h.parameters() if weight.ndim == 2)
+        attention = 2 * config.n_layer * config.n_head * config.head_size * self.gpt.max_seq_length
+        return 6 * (matrices + config.n_embd * config.padded_vocab_size + attention)
+
+
+def example_mask(positions: Tensor) -> Tensor:
+    """Added to the attention scores: a token sees itself and what comes before it in its own example."""
+    columns = torch.arange(positions.size(1), device=positions.device)
+    distance = columns[:, None] - columns
+    visible = (distance >= 0) & (distance <= positions[:, None, :, None])
+    return torch.where(visible, 0.0, float("-inf"))

@@ -1,0 +1,80 @@
+"""Muon (Jordan et al. 2024): momentum, with each matrix's update made nearly orthogonal."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from recipes.sharding import sliced_like, whole
+
+# Polar Express (Amsel et al. 2025): five odd polynomials that together carry singular values from 0.001 to near 1.
+POLYNOMIALS = [
+    (8.156554524902461, -22.48329292557795, 15.878769915207462),
+    (4.042929935166739, -2.808917465908714, 0.5000178451051316),
+    (3.8916678022926607, -2.772484153217685, 0.5060648178503393),
+    (3.285753657755655, -2.3681294933425376, 0.46449024233003106),
+    (2.3465413258596377, -1.7097828382687081, 0.42323551169305323),
+]
+VALUES_PER_STACK = 2**26  # matrices of one shape are stacked, up to this size, so that few kernels serve them all
+ROW_BETA = 0.95
+
+
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Keep the singular vectors of each matrix in a stack, and move its singular values to about 1."""
+    tall = matrices.size(1) > matrices.size(2)
+    x = matrices / (1.02 * matrices.norm(dim=(1, 2), keepdim=True) + 1e-20)
+    x = x.bfloat16() if x.is_cuda else x
+    for a, b, c in POLYNOMIALS:
+        gram = x.mT @ x if tall else x @ x.mT
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, x, factor, beta=a) if tall else torch.baddbmm(x, factor, x, beta=a)
+    return x
+
+
+def even_rows(update: Tensor, row_squares: Tensor) -> Tensor:
+    """NorMuon (Li et al. 2025): divide each neuron's row by its running size, and keep the size of the whole."""
+    squares = update.float().square().mean(dim=2, keepdim=True)
+    row_squares.lerp_(squares, 1 - ROW_BETA)
+    scales = row_squares.clamp(min=1e-20).rsqrt()
+    before, after = squares.sum(dim=1, keepdim=True), (squares * scales**2).sum(dim=1, keepdim=True)
+    return update * (scales * (before / after.clamp(min=1e-20)).sqrt())
+
+
+class Muon(torch.optim.Optimizer):
+    """Each group holds matrices of one shape. Its `parts` are the heights of the layers fused in them, as in Q, K, V."""
+
+    def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, weight_decay: float) -> None:
+        super().__init__(groups, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
+        self.normuon = True
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            weights = [weight for weight in group["params"] if weight.grad is not None]
+            size = max(1, VALUES_PER_STACK // group["params"][0].numel())
+            for begin in range(0, len(weights), size):
+                self._update(weights[begin : begin + size], group)
+
+    def _update(self, weights: list[Any], group: dict[str, Any]) -> None:
+        for weight in weights:
+            if not self.state[weight]:
+                rows = torch.zeros(len(weight), 1, device=weight.device)
+                self.state[weight] = {"momentum": torch.zeros_like(weight), "row_squares": rows}
+        gradients = [weight.grad for weight in weights]
+        momenta, row_squares = ([self.state[w][key] for w in weights] for key in ("momentum", "row_squares"))
+        torch._foreach_lerp_(momenta, gradients, 1 - group["momentum"])
+        torch._foreach_lerp_(gradients, momenta, group["momentum"])  # Nesterov's look ahead
+
+        directions, squares = torch.stack([whole(gradient) for gradient in gradients]), torch.stack(row_squares)
+        parts = zip(directions.split(group["parts"], dim=1), squares.split(group["parts"], dim=1), strict=True)
+        for part, part_squares in parts:
+            update = orthogonalise(part)
+            if self.normuon:
+                update = even_rows(update, part_squares)
+            # A tall matrix has more outputs than singular values, and is scaled up to move each output as far.
+            torch.mul(update, max(1, part.size(1) / part.size(2)) ** 0.5, out=part)
+        torch._foreach_copy_(row_squares, squares.unbind())
+
+        updates = [sliced_like(update, weight) for update, weight in zip(directions, weights, strict=True)]
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(weights, updates, alpha=-group["lr"])

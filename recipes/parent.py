@@ -1,0 +1,80 @@
+"""The checkpoint that a stage starts from: ours, stock LitGPT's, or a Hugging Face model."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from litgpt import Config
+
+from litkiln.errors import UserError
+from prepare.tokenizer import load_tokenizer
+from recipes.checkpoint import PROGRESS, RUN, find_checkpoint, read_config, read_json, read_weights, verify
+from recipes.huggingface import read_huggingface
+from recipes.model import EMBEDDING, HEAD
+
+
+@dataclass
+class Parent:
+    """Plain data, so that `run.json` can hold it and a run can resume after its parent is deleted."""
+
+    checkpoint: str
+    named_as: str
+    fingerprint: str
+    tokenizer: str
+    model: dict[str, Any]
+    tie_embeddings: bool
+    # Only our own checkpoints know the rest.
+    step: int | None = None
+    tokens: int | None = None
+    lr: float | None = None
+    places: dict[str, int] = field(default_factory=dict)
+    run: dict[str, Any] | None = None
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        return _read(Path(self.checkpoint))[1]
+
+
+def find_parent(named: Path, out_dir: Path) -> Parent:
+    if not named.exists():
+        recorded = (read_json(out_dir / RUN) or {}).get("parent")
+        if recorded and recorded["named_as"] == str(named):
+            return Parent(**recorded)
+    folder = named if named.exists() else _download(named)
+    if not any(folder.glob("*.safetensors")) or (folder / "lit_model.pth").exists():
+        folder = find_checkpoint(folder.resolve() if folder.is_symlink() else folder)
+        verify(folder)
+    config, weights = _read(folder)
+    progress = read_json(folder / PROGRESS) or {}
+    # A few values of each tensor tell two checkpoints apart, without reading gigabytes on every device.
+    heads = b"".join(weights[name].flatten()[:256].float().numpy().tobytes() for name in sorted(weights))
+    return Parent(
+        checkpoint=str(folder),
+        named_as=str(named),
+        fingerprint=hashlib.sha256(heads).hexdigest()[:16],
+        tokenizer=load_tokenizer(folder).fingerprint,
+        model=json.loads(json.dumps(asdict(config))),
+        tie_embeddings=torch.equal(weights[EMBEDDING], weights[HEAD]),
+        run=read_json(folder / RUN),
+        **{key: progress[key] for key in ("step", "tokens", "lr", "places") if key in progress},
+    )
+
+
+def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor]]:
+    if (folder / "lit_model.pth").exists():
+        return read_config(folder), read_weights(folder)
+    return read_huggingface(folder)[:2]
+
+
+def _download(named: Path) -> Path:
+    from huggingface_hub import snapshot_download
+
+    missing = f"initial_checkpoint_dir {named} does not exist"
+    if named.is_absolute() or len(named.parts) != 2 or named.parent.exists():
+        raise UserError(f"{missing}. Name a run, a checkpoint, or a Hugging Face model's folder or id.")
+    try:
+        return Path(snapshot_download(str(named), allow_patterns=["*.json", "model*.safetensors", "*.jinja"]))
+    except Exception as error:
+        raise UserError(f"{missing}, here or on the Hugging Face hub: {str(error).strip().splitlines()[0]}") from None
