@@ -1,0 +1,244 @@
+"""`litkiln report RUN...`: runs and their scores on one self-contained HTML page."""
+
+import argparse
+import math
+import os
+from collections import Counter
+from dataclasses import dataclass
+from datetime import timedelta
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, FileSystemLoader
+
+from evals.charts import Chart, Line
+from export.history import Json, Run, flatten, format_count, format_score, is_share, metrics_of, read_run
+from litkiln.errors import UserError
+from litkiln.files import write_text
+from litkiln.progress import say
+
+# Distinct also to colour-blind readers.
+COLORS = ("#b8502a", "#2a6f9e", "#3d8a68", "#c9962b", "#8a5fa8", "#4aa3b8", "#c2668e", "#6b6862")
+# A page that a browser opens at once. The scores files keep every sample.
+MOST_SAMPLES = 60
+MOST_CHARACTERS = 4000
+SIGNATURE = '<meta name="generator" content="litkiln">'
+
+
+@dataclass
+class Shown:
+    """A run, with its name and colour on the page."""
+
+    run: Run
+    name: str
+    color: str
+
+    @property
+    def offset(self) -> int:
+        return tokens_before(self.run.record)
+
+    def line(self, key: str, faint: bool = False) -> list[Line]:
+        """The run's logged `key` as a line, or nothing if it has none."""
+        rows = [row for row in self.run.curve(key) if math.isfinite(row[key])]
+        tokens = [self.offset + row["tokens"] for row in rows]
+        return [Line(self.name, self.color, tokens, [row[key] for row in rows], faint=faint)] if rows else []
+
+    def results(self, task: str) -> list[tuple[Json, Json]]:
+        """(model, result) for each checkpoint that was scored on `task`, oldest first."""
+        return [(score["model"], score["results"][task]) for score in self.run.scores if task in score["results"]]
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="litkiln report", description="Draw runs and their scores on one HTML page.")
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="a run's folder; several are drawn together")
+    parser.add_argument(
+        "--out", type=Path, metavar="FILE", help="default: RUN/report.html for one run, ./report.html for several"
+    )
+    args = parser.parse_args(argv)
+    out = args.out or (args.runs[0] if len(args.runs) == 1 else Path()) / "report.html"
+    if out.is_dir() or (out.exists() and out.stat().st_size and not is_report(out)):
+        raise UserError(f"{out} exists and is not a report. Name another file with --out.")
+    write_text(out, render([read_run(folder) for folder in dict.fromkeys(args.runs)]))
+    say(f"Report: {out}")
+
+
+def is_report(file: Path) -> bool:
+    with file.open("rb") as page:
+        return SIGNATURE.encode() in page.read(500)
+
+
+def render(runs: list[Run]) -> str:
+    # Each run is called by as much of its path as tells it from the others.
+    folders = [run.folder.resolve() for run in runs]
+    root = os.path.commonpath([folder.parent for folder in folders])
+    shown = [Shown(*each) for each in zip(runs, (os.path.relpath(f, root) for f in folders), cycle(COLORS))]
+    tasks = list(dict.fromkeys(task for run in runs for score in run.scores for task in score["results"]))
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(count=format_count, number="{:,}".format, clip=clip)
+    templates.globals.update(format_score=format_score, is_share=is_share)
+    page = templates.get_template("report.html").render(
+        signature=SIGNATURE,
+        runs=shown,
+        summaries=[summary(each.run) for each in shown],
+        training=[chart for chart in training_charts(shown) if chart.lines],
+        score_charts=[chart for task in tasks if (chart := task_chart(shown, task))],
+        scores=score_table(shown, tasks),
+        tunings=[tuning for each in shown if (tuning := before_and_after(each, shown))],
+        samples=[group for each in shown for group in sample_groups(each, tasks)],
+        settings=settings_table(runs),
+    )
+    return page.encode(errors="replace").decode()  # a model may write half a surrogate pair
+
+
+def tokens_before(record: Json) -> int:
+    """What a run's weights had been trained on when its own count was 0. This puts stages end to end."""
+    parent = record.get("parent") or {}
+    earlier = tokens_before(parent["run"]) if parent.get("run") else 0
+    return earlier if record["stage"] == "cooldown" else earlier + (parent.get("tokens") or 0)
+
+
+def cooldowns(shown: list[Shown]) -> list[tuple[float, float]]:
+    """The stretches in which a rate falls from its plateau."""
+    spans = []
+    for each in shown:
+        record, rows = each.run.record, each.run.metrics
+        schedule = record["settings"]["schedule"]
+        if rows and record["stage"] == "cooldown":
+            spans.append((each.offset + record["parent"]["tokens"], each.offset + rows[-1]["tokens"]))
+        elif rows and schedule["shape"] == "plateau" and rows[-1]["step"] > schedule["decay_from"]:
+            start = np.interp(schedule["decay_from"], *([row[key] for row in rows] for key in ("step", "tokens")))
+            spans.append((each.offset + float(start), each.offset + rows[-1]["tokens"]))
+    return spans
+
+
+def summary(run: Run) -> Json:
+    last = run.metrics[-1] if run.metrics else {}
+    speeds = sorted(row["tokens_per_second"] for row in run.curve("tokens_per_second"))
+    return {
+        "step": last.get("step", 0),
+        "tokens": last.get("tokens", 0),
+        "time": timedelta(seconds=round(max((row["seconds"] for row in run.curve("seconds")), default=0))),
+        "speed": speeds[len(speeds) // 2] if speeds else None,
+        "validation": next(reversed(run.curve("val_loss")), None),
+        "skipped": sum("loss" in row and row["loss"] is None for row in run.metrics),
+        "finished": (run.folder / "final").is_dir(),
+    }
+
+
+def training_charts(shown: list[Shown]) -> list[Chart]:
+    spans = cooldowns(shown)
+
+    def lines(key: str, faint: bool = False) -> list[Line]:
+        return [line for each in shown for line in each.line(key, faint)]
+
+    def loss_chart(title: str, suffix: str = "") -> Chart:
+        both = lines(f"loss{suffix}", faint=True) + lines(f"val_loss{suffix}")
+        return Chart(title, "validation, with training in a lighter line", both, spans, scale="loss", wide=not suffix)
+
+    sources = dict.fromkeys(source["name"] for each in shown for source in each.run.record.get("data", []))
+    return [
+        loss_chart("Loss"),
+        *(loss_chart(f"Loss on {source}", f"/{source}") for source in sources if len(sources) > 1),
+        Chart("Learning rate", "", lines("lr"), spans, scale="from zero"),
+        Chart("Gradient norm", "before clipping", lines("grad_norm"), spans, scale="from zero"),
+    ]
+
+
+def task_chart(shown: list[Shown], task: str) -> Chart | None:
+    """A task's headline metric against tokens. One score alone is left to the table."""
+    scored = [result for each in shown for _, result in each.results(task) if metrics_of(result)]
+    if len(scored) < 2:
+        return None
+    metric = metrics_of(scored[-1])[0]
+    lines = []
+    for each in shown:
+        points = [
+            (each.offset + model["tokens"], result[metric], result[f"{metric}_stderr"] or 0)
+            for model, result in each.results(task)
+            if metric in metrics_of(result) and model.get("tokens") is not None
+        ]
+        if points:
+            tokens, values, errors = zip(*points, strict=True)
+            lines.append(Line(each.name, each.color, tokens, values, errors))
+    baselines = {name: scored[-1][name] for name in ("chance", "majority") if scored[-1].get(name) is not None}
+    scale = "share" if is_share(metric) else "plain"
+    return Chart(task, f"{metric}, ± one standard error", lines, cooldowns(shown), baselines, scale) if lines else None
+
+
+def score_table(shown: list[Shown], tasks: list[str]) -> list[Json]:
+    """For each task, its metrics and every run's latest (model, result)."""
+    table = []
+    for task in tasks:
+        latest = [next(reversed(each.results(task)), ({}, {})) for each in shown]
+        metrics = list(dict.fromkeys(metric for _, result in latest for metric in metrics_of(result)))
+        table.append({"task": task, "metrics": metrics, "latest": latest})
+    return table
+
+
+def before_and_after(tuned: Shown, shown: list[Shown]) -> Json | None:
+    """An SFT run's latest scores beside those of the very checkpoint that it started from."""
+    parent = tuned.run.record.get("parent")
+    if tuned.run.record["stage"] != "sft" or not parent or not parent.get("run"):
+        return None
+    base = next((each for each in shown if is_same_run(each.run.record, parent["run"])), None)
+    if not base:
+        return None
+    rows = []
+    for task in dict.fromkeys(task for score in tuned.run.scores for task in score["results"]):
+        before = next((result for model, result in base.results(task) if model.get("step") == parent["step"]), {})
+        after = tuned.results(task)[-1][1]
+        for metric in metrics_of(after):
+            if metric in metrics_of(before):
+                rows.append({"task": task, "metric": metric, "before": before, "after": after})
+    return {"base": base, "tuned": tuned, "step": parent["step"], "rows": rows} if rows else None
+
+
+def is_same_run(record: Json, other: Json) -> bool:
+    """Folders move, and a run's record grows with each launch. Its first launch stays."""
+    return record["launches"][:1] == other["launches"][:1]
+
+
+def sample_groups(each: Shown, tasks: list[str]) -> list[Json]:
+    groups = []
+    if written := each.run.curve("sample"):
+        chosen = written[:: -(len(written) // MOST_SAMPLES + 1)]
+        rows = [{"task_id": f"step {row['step']:,}", "completion": row["sample"]} for row in chosen]
+        groups.append({"run": each, "title": "During training", "total": len(written), "rows": rows})
+    for task in tasks:
+        score = next((score for score in reversed(each.run.scores) if task in score.get("samples", {})), None)
+        if score and (rows := [row for row in score["samples"][task] if "completion" in row]):
+            passed = sum(bool(row.get("passed")) for row in rows)
+            group = {"run": each, "title": task, "step": score["model"].get("step"), "total": len(rows)}
+            groups.append(group | {"passed": passed, "rows": varied(rows)})
+    return groups
+
+
+def varied(rows: list[Json]) -> list[Json]:
+    """As many different problems as fit, with passes and failures alike."""
+    seen: Counter[tuple[str, bool]] = Counter()
+    ranked = []
+    for number, row in enumerate(rows):
+        kind = str(row.get("task_id")), bool(row.get("passed"))
+        seen[kind] += 1
+        ranked.append((seen[kind], number))
+    passes, failures = ([n for _, n in sorted(ranked) if bool(rows[n].get("passed")) == ok] for ok in (True, False))
+    passes = passes[: max(MOST_SAMPLES // 2, MOST_SAMPLES - len(failures))]
+    return [rows[number] for number in sorted(passes + failures[: MOST_SAMPLES - len(passes)])]
+
+
+def settings_table(runs: list[Run]) -> list[Json]:
+    """Every setting with each run's value, those that differ first."""
+    columns = [flatten(run.record["settings"]) for run in runs]
+    rows = []
+    for key in dict.fromkeys(key for column in columns for key in column):
+        values = [column.get(key, "") for column in columns]
+        rows.append({"key": key, "each": values, "differs": any(value != values[0] for value in values)})
+    return sorted(rows, key=lambda row: not row["differs"])
+
+
+def clip(text: object) -> str:
+    text = str(text)
+    return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]} […]"

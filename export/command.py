@@ -1,0 +1,113 @@
+"""`litkiln export CHECKPOINT OUT`"""
+
+import argparse
+import os
+from pathlib import Path
+
+from export.history import FORMAT_VERSION, Json, read_record
+from litkiln.errors import UserError
+from litkiln.files import sha256, staged_folder, write_json, write_text
+from litkiln.progress import say
+
+RECORD = "export.json"
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="litkiln export", description="Turn a checkpoint into a Hugging Face folder, and check it against LitGPT."
+    )
+    parser.add_argument("checkpoint", type=Path, help="a checkpoint's folder, or a run's (its final checkpoint)")
+    parser.add_argument("out", type=Path, help="a new or empty folder, or an earlier export to replace")
+    parser.add_argument(
+        "--dtype", choices=("float32", "bfloat16", "float16"), default="float32", help="default: %(default)s"
+    )
+    parser.add_argument(
+        "--shard-gb", type=float, default=5, metavar="GB", help="the most that one weights file holds (default: 5)"
+    )
+    parser.add_argument("--gguf", action="store_true", help="also write model.gguf, for llama.cpp")
+    parser.add_argument("--push", metavar="OWNER/NAME", help="upload the folder to a private Hugging Face repository")
+    parser.add_argument("--public", action="store_true", help="with --push: the repository may be public")
+    args = parser.parse_args(argv)
+    if args.public and not args.push:
+        parser.error("--public goes with --push")
+    if not args.shard_gb > 0:
+        parser.error("--shard-gb must be above 0")
+
+    if args.push:
+        from export.hub import check_destination, push
+
+        check_destination(args.push, args.public)
+    export(args.checkpoint, args.out, args.dtype, args.shard_gb * 1e9, args.gguf, args.push)
+    if args.push:
+        say(f"Uploaded to {push(args.out, args.push, args.public)}")
+
+
+def export(
+    checkpoint: Path,
+    out: Path,
+    dtype: str = "float32",
+    shard_bytes: float = 5e9,
+    gguf: bool = False,
+    repository: str | None = None,
+) -> Json:
+    """Write `out` whole and checked, or leave it as it was. Returns the export's record."""
+    check_replaceable(out)
+    # Imported here, so that --help and a refused folder are answered at once.
+    from export.card import model_card
+    from export.folder import write_model
+    from export.llama_cpp import check_gguf_possible, write_gguf
+    from export.parity import check_parity
+    from recipes.checkpoint import WEIGHTS, find_checkpoint, read_config
+    from recipes.huggingface import counterpart
+
+    checkpoint = find_checkpoint(checkpoint)
+    config = read_config(checkpoint)
+    family = counterpart(config)
+    if gguf:
+        check_gguf_possible(checkpoint, config)
+    position = read_record(file) if (file := checkpoint / "checkpoint.json").exists() else {}
+
+    with staged_folder(out) as folder:
+        say(f"Writing {checkpoint} as {family.class_name} in {dtype}")
+        write_model(checkpoint, folder, dtype, shard_bytes)
+        if gguf:
+            say("Writing model.gguf")
+            write_gguf(folder, config, out.resolve().name)
+        say("Checking it against LitGPT")
+        record = {
+            "format_version": FORMAT_VERSION,
+            "checkpoint": os.path.relpath(checkpoint.resolve(), out.resolve()),
+            "weights_sha256": sha256(checkpoint / WEIGHTS),
+            "step": position.get("step"),
+            "tokens": position.get("tokens"),
+            "dtype": dtype,
+            "parity": check_parity(checkpoint, folder),
+        }
+        write_text(folder / "README.md", model_card(checkpoint, folder, record, repository or out.resolve().name))
+        record["files"] = {file.name: sha256(file) for file in sorted(folder.iterdir())}
+        write_json(folder / RECORD, record)
+        check_replaceable(out)  # again: a large export takes minutes
+
+    for row in record["parity"]:
+        say(
+            f"  {row['prompt']} prompt, {row['runtime']}: logits within {row['logit_difference']:.1e}, "
+            f"{row['same_tokens']} of {row['tokens']} greedy tokens equal"
+            + (" (the others are ties)" if row["same_tokens"] < row["tokens"] else "")
+        )
+    say(f"Exported to {out}")
+    return record
+
+
+def check_replaceable(out: Path) -> None:
+    """Only what an export wrote, and nobody has changed since, may be replaced."""
+    if out.resolve() == Path.cwd():
+        raise UserError("An export replaces its folder, so that cannot be the working folder. Name a new one.")
+    if not out.exists():
+        return
+    if not out.is_dir():
+        raise UserError(f"{out} is a file. Name a new folder for the export.")
+    written = read_record(out / RECORD, "files")["files"] if (out / RECORD).is_file() else {}
+    for file in sorted(out.iterdir()):
+        if file.name != RECORD and not (file.name in written and sha256(file) == written[file.name]):
+            problem = "has changed since it was exported" if file.name in written else "was not written by an export"
+            raise UserError(f"{file} {problem}, and would be lost. Move it away, or export to another folder.")

@@ -1,0 +1,102 @@
+"""Writing the files that transformers loads."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+import litgpt
+import tokenizers
+import torch
+from safetensors.torch import save_file
+
+from litkiln.errors import UserError
+from litkiln.files import write_json
+from prepare.sft.template import ChatTemplate
+from prepare.tokenizer import Tokenizer, load_tokenizer
+from recipes.checkpoint import PROGRESS, load_model
+from recipes.huggingface import huggingface_settings, huggingface_weights
+
+
+def write_model(checkpoint: Path, folder: Path, dtype: str, shard_bytes: int) -> None:
+    model = load_model(checkpoint)
+    architecture = huggingface_settings(model.config)
+    tokenizer = load_tokenizer(checkpoint)
+    if tokenizer.vocab_size > model.config.padded_vocab_size:
+        raise UserError(
+            f"The tokenizer in {checkpoint} has {tokenizer.vocab_size:,} tokens and the model only "
+            f"{model.config.padded_vocab_size:,}. Put the tokenizer that it was trained with there."
+        )
+    bos_id = leading_token(checkpoint, tokenizer)
+    write_tokenizer(tokenizer, folder, bos_id)
+
+    # No pad id here: it would freeze that token's embedding in later fine-tuning.
+    tokens = {"bos_token_id": bos_id, "eos_token_id": tokenizer.eos_id, "pad_token_id": None}
+    storage = {"vocab_size": tokenizer.vocab_size, "tie_word_embeddings": False, "dtype": dtype, "torch_dtype": dtype}
+    write_json(folder / "config.json", architecture | tokens | storage)
+    stops = list(dict.fromkeys([tokenizer.eos_id, ChatTemplate(tokenizer).end_of_turn_id]))
+    write_json(folder / "generation_config.json", tokens | {"eos_token_id": stops, "pad_token_id": tokenizer.eos_id})
+
+    weights = huggingface_weights(model.config, model.state_dict(), tokenizer.vocab_size)
+    write_weights(((name, stored(name, tensor, dtype)) for name, tensor in weights), folder, shard_bytes)
+
+
+def leading_token(checkpoint: Path, tokenizer: Tokenizer) -> int | None:
+    """The BOS that this model's texts start with. Ours have none; stock LitGPT's have one if the tokenizer asks."""
+    if not tokenizer.bos_token or (checkpoint / PROGRESS).exists():
+        return None
+    bos_id = tokenizer.reference.token_to_id(tokenizer.bos_token)
+    stock = litgpt.Tokenizer(checkpoint)
+    return bos_id if stock.use_bos or stock.processor.encode("").ids[:1] == [bos_id] else None
+
+
+def write_tokenizer(tokenizer: Tokenizer, folder: Path, bos_id: int | None) -> None:
+    tokenizer.save(folder)
+    if bos_id is not None:
+        with_bos, bos = tokenizers.Tokenizer.from_str(tokenizer.definition), tokenizer.bos_token
+        with_bos.post_processor = tokenizers.processors.TemplateProcessing(
+            single=f"{bos} $A", pair=f"{bos} $A {bos} $B", special_tokens=[(bos, bos_id)]
+        )
+        with_bos.save(str(folder / "tokenizer.json"))
+        settings = folder / "tokenizer_config.json"
+        write_json(settings, json.loads(settings.read_bytes()) | {"add_bos_token": True})
+
+
+def stored(name: str, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
+    if not all(extreme.isfinite() for extreme in tensor.aminmax()):
+        raise UserError(f"{name} is not finite: training diverged. Export an earlier checkpoint.")
+    tensor = tensor.to(getattr(torch, dtype)).contiguous()
+    if not all(extreme.isfinite() for extreme in tensor.aminmax()):
+        raise UserError(f"{name} is too large for {dtype}. Use --dtype bfloat16 or float32.")
+    return tensor
+
+
+def write_weights(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, shard_bytes: int) -> None:
+    """Write safetensors files of at most `shard_bytes` (or one tensor), holding one file's worth at a time."""
+    names_by_shard: list[list[str]] = []
+    shard: dict[str, torch.Tensor] = {}
+    total = 0
+
+    def flush() -> None:
+        save_file(shard, folder / f"{len(names_by_shard)}.shard", metadata={"format": "pt"})
+        names_by_shard.append(list(shard))
+        shard.clear()
+
+    for name, tensor in tensors:
+        if shard and sum(held.nbytes for held in shard.values()) + tensor.nbytes > shard_bytes:
+            flush()
+        # A tied head is the embeddings' own memory, and safetensors stores no tensor twice.
+        is_tied = any(held.data_ptr() == tensor.data_ptr() for held in shard.values())
+        shard[name] = tensor.clone() if is_tied else tensor
+        total += tensor.nbytes
+    flush()
+
+    count = len(names_by_shard)
+    weight_map = {}
+    for number, names in enumerate(names_by_shard):
+        file = "model.safetensors" if count == 1 else f"model-{number + 1:05d}-of-{count:05d}.safetensors"
+        # safetensors makes its files private to their owner. They should be as readable as the rest.
+        (folder / f"{number}.shard").rename(folder / file).chmod(folder.stat().st_mode & 0o666)
+        weight_map |= dict.fromkeys(names, file)
+    if count > 1:
+        index = {"metadata": {"total_size": total}, "weight_map": weight_map}
+        write_json(folder / "model.safetensors.index.json", index)

@@ -1,0 +1,106 @@
+"""What a run folder says about itself: its record, its logged metrics and its scores."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from litkiln.errors import UserError
+
+FORMAT_VERSION = 1
+# Scores that are not a share of right answers.
+LOWER_IS_BETTER = ("loss", "perplexity", "bits")
+
+Json = dict[str, Any]
+
+
+@dataclass
+class Run:
+    folder: Path
+    record: Json  # run.json
+    metrics: list[Json]
+    scores: list[Json]  # one for each scored checkpoint, oldest first
+
+    def curve(self, key: str) -> list[Json]:
+        """The logged rows that have a value for `key`."""
+        return [row for row in self.metrics if row.get(key) is not None]
+
+
+def read_run(folder: Path) -> Run:
+    if not (folder / "run.json").is_file():
+        problem = "holds no run.json" if folder.exists() else "does not exist"
+        raise UserError(f"{folder} {problem}. Name the folder of a run: its recipe's out_dir.")
+    scores = [read_record(file, "model", "results") for file in sorted(folder.glob("scores/*.json"))]
+    scores.sort(key=lambda score: score["model"].get("tokens") or 0)
+    record = read_record(folder / "run.json", "stage", "settings")
+    return Run(folder, record, read_metrics(folder / "metrics.jsonl"), scores)
+
+
+def read_record(file: Path, *keys: str) -> Json:
+    """One of litkiln's JSON files, which must have these keys."""
+    record = parse_object(file.read_bytes(), str(file), ("format_version", *keys))
+    if record["format_version"] != FORMAT_VERSION:
+        raise UserError(f"{file} has format {record['format_version']}, not {FORMAT_VERSION}. Upgrade litkiln.")
+    return record
+
+
+def read_metrics(file: Path) -> list[Json]:
+    lines = file.read_bytes().splitlines(keepends=True) if file.exists() else []
+    if lines and not lines[-1].rstrip().endswith(b"}"):
+        lines.pop()  # the run is writing it right now
+    return [
+        parse_object(line, f"{file}, line {number},", ("step", "tokens"))
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+    ]
+
+
+def parse_object(text: bytes, where: str, keys: tuple[str, ...]) -> Json:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        raise UserError(f"{where} is not JSON ({error}). Restore it, or remove it.") from None
+    if missing := [key for key in keys if not isinstance(value, dict) or key not in value]:
+        raise UserError(f"{where} has no {missing[0]!r}, so litkiln did not write it. Restore it, or remove it.")
+    return value
+
+
+def lineage(record: Json) -> list[Json]:
+    """The records of a run's ancestors, oldest first, and its own."""
+    parent = (record.get("parent") or {}).get("run")
+    return [*lineage(parent), record] if parent else [record]
+
+
+def metrics_of(result: Json) -> list[str]:
+    """The metrics in one task's result, the headline first. Baselines and counts have no standard error."""
+    names = [name for name in result if f"{name}_stderr" in result and result[name] is not None]
+    return sorted(names, key=lambda name: name != result.get("primary"))
+
+
+def is_share(metric: str) -> bool:
+    return not any(word in metric for word in LOWER_IS_BETTER)
+
+
+def format_score(result: Json, metric: str) -> str:
+    value, error = result[metric], result[f"{metric}_stderr"]
+    if is_share(metric):
+        return f"{value:.1%}" + ("" if error is None else f" ± {100 * error:.1f}")
+    return f"{value:,.3f}" + ("" if error is None else f" ± {error:,.3f}")
+
+
+def format_count(count: float) -> str:
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(count) >= size * 0.9995:
+            return f"{count / size:.3g}{suffix}"
+    return f"{count:.3g}"
+
+
+def flatten(settings: Json, prefix: str = "") -> Json:
+    """Nested settings under dotted names, without those that are unset."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        elif value is not None:
+            flat[f"{prefix}{key}"] = value
+    return flat

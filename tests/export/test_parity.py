@@ -1,0 +1,92 @@
+import json
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from export import folder
+from export.command import export
+from export.parity import ParityError, check_parity
+from litkiln.errors import UserError
+from recipes import huggingface
+
+
+@pytest.fixture
+def exported(make_checkpoint, tmp_path):
+    checkpoint, _ = make_checkpoint("Qwen2")
+    export(checkpoint, tmp_path / "hf")
+    return checkpoint, tmp_path / "hf"
+
+
+def test_covers_both_prompts_in_both_precisions(exported):
+    rows = json.loads((exported[1] / "export.json").read_text())["parity"]
+    assert [(row["prompt"], row["runtime"], row["tokens"]) for row in rows] == [
+        (prompt, runtime, 24) for prompt in ("plain", "chat") for runtime in ("float32", "bf16 autocast")
+    ]
+    assert all(row["same_tokens"] == 24 and row["logit_difference"] < 1e-4 for row in rows[::2])
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("config.json", {"tie_word_embeddings": True}, "tied"),
+        ("config.json", {"rope_theta": 10000}, "logits differ"),
+        ("config.json", {"rms_norm_eps": 1e-4}, "logits differ"),
+        ("config.json", {"num_hidden_layers": 1}, "missing or unexpected"),
+        ("generation_config.json", {"repetition_penalty": 100.0}, "greedy token"),
+        ("tokenizer.json", {"normalizer": {"type": "Lowercase"}}, "other ids"),
+        ("tokenizer_config.json", {"chat_template": "{{ messages }}"}, "chat template"),
+        ("tokenizer_config.json", {"pad_token": "<new>"}, "that the model lacks"),
+    ],
+)
+def test_a_wrong_setting_fails(exported, edit_json, file, change, message):
+    edit_json(exported[1] / file, **change)
+    with pytest.raises(ParityError, match=message):
+        check_parity(*exported)
+
+
+@pytest.mark.parametrize(
+    "name", ["model.embed_tokens.weight", "model.layers.1.self_attn.k_proj.bias", "lm_head.weight"]
+)
+def test_one_corrupt_value_fails_even_where_no_prompt_reaches_it(exported, name):
+    file = exported[1] / "model.safetensors"
+    weights = {key: tensor.clone() for key, tensor in load_file(file).items()}
+    weights[name].view(-1)[-1] += 1e-5
+    save_file(weights, file, metadata={"format": "pt"})
+    with pytest.raises(ParityError, match=name):
+        check_parity(*exported)
+
+
+def test_a_wrong_mapping_leaves_no_folder_and_keeps_an_earlier_export(exported, tmp_path, monkeypatch):
+    checkpoint, earlier = exported
+    before = {file: file.read_bytes() for file in earlier.iterdir()}
+    swapped = [f"model.layers.{{}}.self_attn.{part}_proj" for part in "qvk"]
+    monkeypatch.setitem(huggingface.LLAMA_MODULES, "transformer.h.{}.attn.qkv", swapped)
+    for out in (tmp_path / "new", earlier):
+        with pytest.raises(ParityError, match="logits differ"):
+            export(checkpoint, out)
+    assert set(tmp_path.iterdir()) == {checkpoint, earlier}
+    assert {file: file.read_bytes() for file in earlier.iterdir()} == before
+
+
+@pytest.mark.parametrize("spread", [0, 1e-8, 1e-7])
+def test_tied_top_logits_are_no_alarm(make_checkpoint, tmp_path, spread):
+    def nearly_equal_rows(model):
+        head = model.lm_head.weight
+        head.copy_(head[0] + spread * torch.randn_like(head))
+
+    checkpoint, _ = make_checkpoint("Qwen3", edit=nearly_equal_rows)
+    rows = export(checkpoint, tmp_path / "hf")["parity"]
+    assert rows[0]["logit_difference"] < 1e-5
+    assert spread != 1e-8 or rows[0]["same_tokens"] < 24, "the test should have met a tie that broke differently"
+
+
+def test_a_context_shorter_than_the_prompts(make_checkpoint, tmp_path):
+    checkpoint, _ = make_checkpoint(block_size=16)
+    assert export(checkpoint, tmp_path / "hf")["parity"][0]["same_tokens"] == 8
+
+
+@pytest.mark.parametrize(("value", "message"), [(float("nan"), "diverged"), (1e6, "too large for float16")])
+def test_weights_that_cannot_be_stored(value, message):
+    with pytest.raises(UserError, match=message):
+        folder.stored("w", torch.tensor([0.0, value, 1.0]), "float16")
