@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 from datatrove.data import Document
 
-from litkiln.files import staged_folder
+from prepare.attempts import attempt
 from prepare.curate.step import Step, Verdict, column, first_broken
 
 BUCKET_HASHES = 1 << 24
@@ -80,7 +80,7 @@ def find_repeats(bucket: Bucket) -> None:
     all_hashes = np.concatenate(hashes)
     order = np.argsort(all_hashes, kind="stable")
     repeats.append(np.concatenate(places)[order[~_is_first(all_hashes[order])]])
-    with staged_folder(bucket.folder) as folder:
+    with attempt(bucket.folder) as folder:
         np.save(folder / "repeats.npy", np.sort(np.concatenate(repeats)))
 
 

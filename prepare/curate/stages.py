@@ -18,12 +18,13 @@ from datatrove.data import Document
 from datatrove.pipeline.filters.base_filter import get_filter_result
 
 from litkiln.errors import UserError
-from litkiln.files import staged_folder, write_json
+from litkiln.files import write_json
+from prepare.attempts import attempt
 from prepare.curate.config import RawSource
 from prepare.curate.duplicates import Deduplicate, load_repeats, save_hashes
 from prepare.curate.privacy import has_secret, mask
 from prepare.curate.step import Step, column
-from prepare.readers import NotText, read_rows
+from prepare.readers import read_rows
 from prepare.sources import InputFile
 
 DOCUMENTS = "documents.jsonl.gz"
@@ -77,7 +78,7 @@ def run_stage(task: Task) -> None:
     documents = _read_inputs(task, reading) if task.stage == 0 else _read_stage(task.folder(task.stage - 1))
     if steps and isinstance(steps[0], Deduplicate):
         steps[0].expect(load_repeats(task.number, task.folder(task.stage - 1), repeats_folder(task.work, task.stage)))
-    with staged_folder(task.folder(task.stage)) as folder:
+    with attempt(task.folder(task.stage)) as folder:
         with gzip.GzipFile(folder / DOCUMENTS, "wb", compresslevel=1 if following else 6, mtime=0) as written:
             for doc in documents:
                 if not all(apply(step, doc, tally) for step, tally in zip(steps, tallies, strict=True)):
@@ -118,7 +119,8 @@ def apply(step: Step, doc: Document, tally: Tally) -> bool:
 
 def _read_inputs(task: Task, tally: Tally) -> Iterator[Document]:
     for file in task.files:
-        name, line = file.name.removeprefix(task.root), 0
+        name, before = file.name.removeprefix(task.root), tally.documents
+        file.fetch()  # here, where a failed download is not taken for a file to skip
         wanted = "text" if file.format == "text" else task.source.column.strip().lower()
         try:
             for line, cells in read_rows(file):
@@ -134,11 +136,11 @@ def _read_inputs(task: Task, tally: Tally) -> Iterator[Document]:
                     yield Document(text, where, metadata={"path": name} if file.format == "text" else row)
                 else:
                     tally.removed["empty"] += 1
-        except NotText:
-            if file.named or file.format != "text" or line:
+        except UserError:
+            if tally.documents > before or not file.incidental:
                 raise
             tally.documents += 1
-            tally.removed["not UTF-8 text"] += 1  # such as a picture in a folder of source files
+            tally.removed["file without text"] += 1  # such as a picture in a folder of source files
 
 
 def _text(value: Any, where: str) -> str:

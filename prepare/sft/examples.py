@@ -14,8 +14,8 @@ import jinja2
 import numpy as np
 
 from litkiln.errors import UserError
-from litkiln.files import staged_folder
 from prepare import python_code
+from prepare.attempts import attempt
 from prepare.decontaminate import CodeProblems, Passages, Problem, words
 from prepare.readers import read_rows
 from prepare.sft.conversations import Conversation, to_conversation
@@ -118,7 +118,7 @@ def encode_rows(task: Task) -> None:
     """Write the task's folder, whole or not at all: tokens.bin, and records.bin with a RECORD for every row."""
     checks, offset = _checks(task.context), 0
     with (
-        staged_folder(task.folder) as folder,
+        attempt(task.folder) as folder,
         (folder / "tokens.bin").open("wb") as tokens,
         (folder / "records.bin").open("wb") as records,
     ):

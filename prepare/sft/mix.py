@@ -68,7 +68,7 @@ def prepare_sft(corpus: Corpus, tokenizer: Tokenizer) -> None:
         listed.replace(out / listed.name)
         manifest = publish(
             out,
-            [writer.folder],
+            [work / "packed"],
             tokenizer,
             kind="sft",
             key=key,
