@@ -28,7 +28,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--format", choices=get_args(Format), help="(default: from each file's name)")
     parser.add_argument("--val-fraction", type=float, metavar="F", help="share of documents held out (default: 0.01)")
     parser.add_argument("--max-tokens", type=_count, metavar="N", help="stop each source after this many, such as 1e9")
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: one a core)")
+    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: up to one a core)")
     prepare_corpus(_corpus(parser.parse_intermixed_args(argv)))
 
 
@@ -63,7 +63,7 @@ def _corpus(args: argparse.Namespace) -> Corpus:
     def given(*keys: str) -> dict:
         return {key: getattr(args, key) for key in keys if getattr(args, key) is not None}
 
-    if "://" in str(args.out) or ":/" in str(args.out or corpus.out):
+    if ":/" in str(args.out or corpus.out):
         raise UserError("The output must be a folder on a disk. Copy it to the object store when it is finished.")
     overrides = given("column", "format", "max_tokens") | ({"max_bytes": None} if args.max_tokens else {})
     sources = {name: replace(source, **overrides) for name, source in corpus.sources.items()}

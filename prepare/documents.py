@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from litkiln.errors import UserError
 from prepare.config import Source
-from prepare.readers import NotText, read_rows
+from prepare.readers import read_rows
 from prepare.shards import content_hash
 from prepare.sources import InputFile
 
@@ -19,6 +19,7 @@ def read_documents(
     """Each document's text and content hash."""
     for file in files:
         column, line = "text" if file.format == "text" or source.blobs else source.column, 0
+        file.fetch()  # here, where a failed download is not taken for a file to skip
         try:
             for line, row in read_rows(file, None if source.blobs else [column], cut_text):
                 text = row[column]
@@ -36,10 +37,10 @@ def read_documents(
                     yield text, content_hash(text)
         except UnicodeError:
             raise UserError(f"{_place(file, line)}: the text is not valid Unicode. Mend or remove this row.") from None
-        except NotText:
-            if file.named or file.format != "text" or line:
+        except UserError:
+            if line or not file.incidental:
                 raise
-            dropped["file_not_utf8_text"] += 1  # such as a picture in a folder of source files
+            dropped["file_not_utf8_text" if file.format == "text" else "file_without_the_column"] += 1
 
 
 def _place(file: InputFile, line: int) -> str:

@@ -51,7 +51,9 @@ def run_tasks(
         stop, stopper = context.Pipe(duplex=False)
         with stop, stopper, ProcessPoolExecutor(workers, context, _start_worker, (threads, stop)) as pool:
             try:
-                yield from pool.map(function, tasks)
+                # Not `pool.map`, whose cancelled tasks make Python 3.11 print a traceback when the workers stop.
+                for future in [pool.submit(function, task) for task in tasks]:
+                    yield future.result()
             except BrokenProcessPool:
                 raise UserError("A worker was killed, perhaps for lack of memory. Rerun with fewer workers.") from None
             except BaseException:

@@ -5,6 +5,7 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -42,12 +43,13 @@ def format_of(name: str) -> str:
 def read_rows(file: InputFile | Path, columns: list[str] | None = None, cut_text: bool = False) -> Iterator[Row]:
     """Each row with just `columns`, or whole. A text file gives rows with `text`: one, or with `cut_text` many."""
     file = file if isinstance(file, InputFile) else InputFile(str(file))
-    kind, path, name = file.format or format_of(file.name), file.fetch(), file.name
+    kind, name = file.format or format_of(file.name), file.name
+    if kind in ("parquet", "arrow"):
+        yield from enumerate((row for batch in read_batches(file, columns) for row in _to_rows(batch, name)), 1)
+        return
+    path = file.fetch()
     try:
-        if kind in ("parquet", "arrow"):
-            yield from _table_rows(path, kind, name, columns)
-            return
-        with _open_text(path, name) as stream:
+        with _readable(name, kind), _open_text(path, name) as stream:
             if kind == "json":
                 yield from _json_rows(stream, name, columns)
             elif kind == "csv":
@@ -56,8 +58,48 @@ def read_rows(file: InputFile | Path, columns: list[str] | None = None, cut_text
                 _find_columns(columns, ["text"], f"{name} (plain text)")
                 yield from _text_rows(stream, name, cut_text)
     except UnicodeDecodeError:
-        line = "" if kind in ("parquet", "arrow") else f", line {_first_undecodable_line(path, name)}"
-        raise NotText(f"{name}{line} is not UTF-8 text. Save the file as UTF-8.") from None
+        line = _first_undecodable_line(path, name)
+        raise NotText(f"{name}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def read_batches(file: InputFile, columns: list[str] | None, rows: int = 256) -> Iterator[pa.RecordBatch]:
+    """A Parquet or Arrow file, a few rows at a time."""
+    import pyarrow.parquet as pq
+
+    kind, path = file.format or format_of(file.name), str(file.fetch())
+    with _readable(file.name, kind), pa.OSFile(path) as stream:
+        if kind != "arrow":
+            # With a buffer and no read-ahead, even a file that is one huge row group is read a page at a time.
+            table = pq.ParquetFile(stream, buffer_size=BLOCK, pre_buffer=False)
+            found = _find_columns(columns, table.schema_arrow.names, file.name)
+            batches = table.iter_batches(rows, columns=list(found.values()), use_threads=False)
+        elif stream.read(6) == b"ARROW1":
+            # A record batch is read whole. A huge one is mapped instead: file cache, which the system can take back.
+            table = pa.ipc.open_file(stream)
+            if stream.size() > 256 * BLOCK * table.num_record_batches:
+                table = pa.ipc.open_file(pa.memory_map(path))
+            found = _find_columns(columns, table.schema.names, file.name)
+            batches = map(table.get_batch, range(table.num_record_batches))
+        else:  # the stream form, which the datasets library saves
+            stream.seek(0)
+            batches = pa.ipc.open_stream(stream)
+            found = _find_columns(columns, batches.schema.names, file.name)
+        for batch in batches:
+            batch = batch.select(list(found.values())).rename_columns(list(found))
+            yield from (batch.slice(start, rows) for start in range(0, len(batch), rows))
+
+
+def _to_rows(batch: pa.RecordBatch, name: str) -> list[dict[str, Any]]:
+    try:
+        return batch.to_pylist()
+    except UnicodeDecodeError:
+        raise UserError(f"{name} has a string that is not UTF-8. Write the file again from valid text.") from None
+
+
+@contextmanager
+def _readable(name: str, kind: str) -> Iterator[None]:
+    try:
+        yield
     except (pa.ArrowException, OSError) as error:
         raise UserError(f"{name} cannot be read as {kind}; is it damaged or cut short? {error}") from None
 
@@ -93,33 +135,6 @@ def _find_columns(wanted: list[str] | None, present: Iterable[str], where: str) 
 
 def _plain(column: str) -> str:
     return column.strip().casefold()
-
-
-def _table_rows(path: Path, kind: str, name: str, columns: list[str] | None) -> Iterator[Row]:
-    import pyarrow.parquet as pq
-
-    with pa.OSFile(str(path)) as file:
-        if kind == "parquet":
-            # With a buffer and no read-ahead, even a file that is one huge row group is read a page at a time.
-            table = pq.ParquetFile(file, buffer_size=BLOCK, pre_buffer=False)
-            found = _find_columns(columns, table.schema_arrow.names, name)
-            batches = table.iter_batches(256, columns=list(found.values()), use_threads=False)
-        elif file.read_at(6, 0) == b"ARROW1":
-            table = pa.ipc.open_file(pa.memory_map(str(path)) if _has_huge_batches(file) else file)
-            found = _find_columns(columns, table.schema.names, name)
-            batches = map(table.get_batch, range(table.num_record_batches))
-        else:  # the stream form, which the datasets library saves
-            batches = pa.ipc.open_stream(file)
-            found = _find_columns(columns, batches.schema.names, name)
-        slices = (batch.slice(start, 256) for batch in batches for start in range(0, len(batch), 256))
-        values = (zip(*(rows[column].to_pylist() for column in found.values()), strict=True) for rows in slices)
-        for number, row in enumerate(chain.from_iterable(values), 1):
-            yield number, dict(zip(found, row, strict=True))
-
-
-def _has_huge_batches(file: pa.OSFile) -> bool:
-    """Arrow reads a record batch whole. Mapped instead, it is file cache, which the system takes back at need."""
-    return file.size() > 256 * BLOCK * pa.ipc.open_file(file).num_record_batches
 
 
 def _json_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator[Row]:
@@ -169,7 +184,10 @@ def _csv_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator
     if not "".join(head).strip():
         return
     skipped, delimiter = _csv_header(head, name, columns)
-    reader = csv.reader(chain(head[skipped:], stream), delimiter=delimiter, strict=True)
+    spaced = head[skipped].count(delimiter) == head[skipped].count(f"{delimiter} ") > 0  # id, text, source
+    # With one column there is nothing to split, and a spreadsheet may have left its commas unquoted.
+    separator = delimiter if delimiter in head[skipped] else "\x1f"
+    reader = csv.reader(chain(head[skipped:], stream), delimiter=separator, skipinitialspace=spaced, strict=True)
     line = skipped + 1
     try:
         header = next(reader)
@@ -188,22 +206,21 @@ def _csv_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator
 
 
 def _csv_header(head: list[str], name: str, columns: list[str] | None) -> tuple[int, str]:
-    """How many lines stand above the header, and the delimiter: the first line and way that show the wanted columns."""
+    """How many lines stand above the header, and the delimiter that splits it into the most cells."""
     delimiters = "\t,;|" if ".tsv" in name.lower() else ",\t;|"
-    candidates = []
+    lines = []
     for number, line in enumerate(head):
-        ways = [([_plain(cell) for cell in next(csv.reader([line], delimiter=d), [])], d) for d in delimiters]
+        ways = [(next(csv.reader([line], delimiter=d, skipinitialspace=True), []), d) for d in delimiters]
         cells, delimiter = max(ways, key=lambda way: len(way[0]))
-        if columns and all(_plain(column) in cells for column in columns):
+        names = {_plain(cell) for cell in cells} - {""}
+        if columns and names >= set(map(_plain, columns)):
             return number, delimiter
-        if any(cells) and cells[0][:4] != "sep=":
-            candidates.append((sum(map(bool, cells)) == 1, number, delimiter))
-    # Without names to look for: the first line with several cells, if a title of one cell and a blank line precede it.
-    first = candidates[0] if candidates else (True, 0, delimiters[0])
-    titled = first[0] and any(
-        not line.strip(f"{delimiters} \n") for line in head[first[1] : min(candidates or [first])[1]]
-    )
-    return (min(candidates) if titled else first)[1:]
+        if names and not line.startswith("sep="):
+            lines.append((number, delimiter, len(names)))
+    # With no names to go by: the first line, unless it is a title, with an empty line between it and a wider one.
+    first = lines[0] if lines else (0, delimiters[0], 0)
+    index, wider = next(((i, line) for i, line in enumerate(lines) if line[2] > 1), (0, first))
+    return (wider if wider[0] - first[0] > index else first)[:2]
 
 
 def _text_rows(stream: IO[str], name: str, cut: bool) -> Iterator[Row]:

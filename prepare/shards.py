@@ -71,11 +71,14 @@ class TokenStream:
                 count = min(end, last) - start
                 ranges.append((self.paths[chunk], HEADER_BYTES + (start - first) * width, count * width))
                 start, chunk = start + count, chunk + 1
-        if isinstance(self.fs, LocalFileSystem):
-            pieces = [_read_local(*where) for where in ranges]
-        else:
-            with ThreadPoolExecutor(32) as pool:
-                pieces = list(pool.map(lambda r: self.fs.cat_file(r[0], start=r[1], end=r[1] + r[2]), ranges))
+        try:
+            if isinstance(self.fs, LocalFileSystem):
+                pieces = [_read_local(*where) for where in ranges]
+            else:
+                with ThreadPoolExecutor(32) as pool:
+                    pieces = list(pool.map(lambda r: self.fs.cat_file(r[0], start=r[1], end=r[1] + r[2]), ranges))
+        except FileNotFoundError as error:
+            raise UserError(f"The data was removed or prepared anew while it was being read: {error}") from None
         for (path, _, size), piece in zip(ranges, pieces, strict=True):
             if len(piece) != size:
                 raise UserError(f"{path} gave {len(piece)} bytes where {size} were asked for. Has it changed?")
@@ -106,6 +109,8 @@ class Shards:
             raise UserError(f"{location} {state}: it has no manifest.json. Make it with `litkiln prepare`.") from None
         except (ValueError, KeyError, TypeError):
             raise UserError(f"{location}/manifest.json is damaged or not litkiln's. Prepare the data again.") from None
+        except Exception as error:  # each store has its own for missing credentials and a host that does not answer
+            raise UserError(f"Cannot read {location}: {error}") from None
         if version > FORMAT_VERSION:
             raise UserError(f"{location} has format version {version}, newer than this litkiln reads. Upgrade litkiln.")
         try:

@@ -14,6 +14,9 @@ from prepare.config import Source
 from prepare.writer import MARKER
 
 TASK_BYTES = 16 << 20
+# What lies beside the tables of a published data set.
+NOTES = re.compile(r"(.*/)?((readme|licen[cs]e|notice|_success)(\.\w+)?|(dataset_\w+|state|manifest)\.json)", re.I)
+SURELY_DATA = re.compile(r"\.(txt|md|jsonl|ndjson|parquet|arrow)(\.\w+)?$", re.I)
 
 
 @dataclass
@@ -25,6 +28,7 @@ class InputFile:
     version: str = ""  # changes whenever the content does
     format: str | None = None  # None: as the name says
     named: bool = True  # by the user, and not just found in a folder
+    incidental: bool = False  # found among text files, like a picture or a package.json: skipped if it is not data
 
     def fetch(self) -> Path:
         return Path(self.name)
@@ -57,7 +61,7 @@ def list_inputs(source: Source, folder: Path) -> Inputs:
         if not files:
             raise UserError(f"{path}: no such file, or no files in it.")
         inputs.files += files
-    inputs.files = list({file.name: file for file in inputs.files}.values())  # named twice is read once
+    inputs.files = list({(file.name, file.version): file for file in inputs.files}.values())  # named twice is read once
     if source.urls_matching is not None:
         from prepare.remote import follow_url_lists
 
@@ -106,14 +110,11 @@ def _walk(folder: str, above: set[str]) -> Iterator[str]:
         if entry.name.startswith(".") or entry.name == "__pycache__":
             continue
         if entry.is_dir():
-            if not (Path(entry, MARKER).exists() and _is_prepared(Path(entry))):
+            # Curated text is litkiln's too, but is there to be read.
+            if not Path(entry, MARKER).exists() or Path(entry, "documents").is_dir():
                 yield from _walk(entry.path, above | {real})
         elif entry.is_file() or entry.is_symlink():
             yield entry.path
-
-
-def _is_prepared(folder: Path) -> bool:
-    return not any(folder.glob("*.jsonl*"))  # curated text is litkiln's too, and is meant to be read
 
 
 def _local_file(name: str, named: bool) -> InputFile:
@@ -126,20 +127,17 @@ def _local_file(name: str, named: bool) -> InputFile:
 
 
 def _choose_formats(inputs: Inputs, source: Source) -> None:
-    """Settle each file's format. A folder holds tables or text: a README is not data, a package.json is not a table."""
+    """Settle each file's format, and which of a folder's files are not data."""
     from prepare.readers import format_of
 
     for file in inputs.files:
         file.format = file.format or source.format or format_of(file.name)
     found = [file for file in inputs.files if not file.named]
-    if source.format or all(file.format == "text" for file in found):
-        return
-    notes = re.compile(r"(.*/)?((readme|licen[cs]e|notice|_success)(\.\w+)?|(dataset_\w+|state|manifest)\.json)", re.I)
-    rest = [file for file in found if not notes.fullmatch(file.name)]
-    texts, tables = [f for f in rest if f.format == "text"], [f for f in rest if f.format != "text"]
-    if texts and tables and {file.format for file in tables} == {"json"} and len(texts) > len(tables):
-        for file in tables:
-            file.format = "text" if file.name.lower().endswith(".json") else file.format
-    elif tables and len(rest) < len(found):
-        inputs.dropped["file_about_the_data"] = len(found) - len(rest)
-        inputs.files = [file for file in inputs.files if file.named or not notes.fullmatch(file.name)]
+    texts = [file for file in found if file.format == "text" and not NOTES.fullmatch(file.name)]
+    tables = [file for file in found if file.format != "text" and not NOTES.fullmatch(file.name)]
+    if tables and (len(tables) >= len(texts) or sum(f.size for f in tables) >= sum(f.size for f in texts)):
+        inputs.dropped["file_about_the_data"] = len(found) - len(texts) - len(tables)
+        inputs.files = [file for file in inputs.files if file.named or not NOTES.fullmatch(file.name)]
+        found = texts
+    for file in found:
+        file.incidental = not SURELY_DATA.search(file.name)

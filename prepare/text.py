@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from queue import Queue
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,16 @@ from litkiln.errors import UserError
 from litkiln.progress import Progress, say
 from prepare.config import Corpus, Source
 from prepare.documents import FEW_FILES, read_documents
-from prepare.executors import Executor, run_tasks
+from prepare.executors import Executor, cores, run_tasks
 from prepare.shards import FORMAT_VERSION, SPLITS, val_threshold
 from prepare.sources import InputFile, Inputs, group, list_inputs
 from prepare.tokenizer import Tokenizer, load_tokenizer
 from prepare.writer import PartWriter, claimed, digest, is_current, publish, read_part
 
+Batch = tuple[list[str], np.ndarray]  # texts and their hashes
+
+# A process must load the tokenizer before it helps. On less input than this, threads of one process are quicker.
+BYTES_PER_PROCESS = 128 << 20
 BATCH_CHARS = 1 << 21
 BATCH_DOCUMENTS = 1 << 13
 MAX_INPUTS_LISTED = 1000
@@ -113,7 +119,8 @@ def write_part(task: Task) -> dict[str, Any]:
     writer = PartWriter(task.folder, np.uint16 if tokenizer.vocab_size <= 1 << 16 else np.int32)
     dropped: Counter[str] = Counter()
     used, lowest_hash, stopped_at = 0, 1 << 64, None
-    for texts, hashes in _batches(read_documents(task.files, task.source, task.cut_text, dropped)):
+    batches = _batches(read_documents(task.files, task.source, task.cut_text, dropped))
+    for texts, hashes in batches if task.budget else _read_ahead(batches):  # nothing is read past a budget
         ids, lengths = tokenizer.encode_flat(texts)
         ids, lengths = np.insert(ids, np.cumsum(lengths), tokenizer.eos_id), lengths + 1
         sizes = np.array([len(text) if text.isascii() else len(text.encode()) for text in texts])
@@ -139,6 +146,8 @@ def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict
     sizes = [max(1, sum(file.size for file in task.files)) for task in tasks]
     parts: list[dict[str, Any]] = []
     used = 0
+    if executor.kind == "local" and executor.workers is None:
+        executor = replace(executor, workers=min(cores(), 1 + sum(sizes) // BYTES_PER_PROCESS))
     with Progress(title, budget or sum(sizes)) as progress:
         while len(parts) < len(tasks) and not (budget and used >= budget):
             wave = tasks[len(parts) :]
@@ -158,7 +167,7 @@ def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict
     return parts
 
 
-def _batches(documents: Iterator[tuple[str, int]]) -> Iterator[tuple[list[str], np.ndarray]]:
+def _batches(documents: Iterator[tuple[str, int]]) -> Iterator[Batch]:
     texts, hashes, size = [], [], 0
     for text, content_hash in documents:
         texts.append(text)
@@ -169,6 +178,24 @@ def _batches(documents: Iterator[tuple[str, int]]) -> Iterator[tuple[list[str], 
             texts, hashes, size = [], [], 0
     if texts:
         yield texts, np.array(hashes, np.uint64)
+
+
+def _read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Read the next batch while the caller encodes this one."""
+    pending: Queue[Batch | Exception | None] = Queue()
+
+    def read() -> None:
+        try:
+            pending.put(next(batches, None))
+        except Exception as error:
+            pending.put(error)
+
+    Thread(target=read, daemon=True).start()  # a daemon, so that Ctrl-C does not wait for a download
+    while batch := pending.get():
+        if isinstance(batch, Exception):
+            raise batch
+        Thread(target=read, daemon=True).start()
+        yield batch
 
 
 def _total(parts: list[dict[str, Any]], split: str) -> int:

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -148,7 +149,7 @@ def load_tokenizer(name: str | Path) -> Tokenizer:
 
 def _download(name: str) -> Path:
     from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import EntryNotFoundError
+    from huggingface_hub.errors import EntryNotFoundError, RemoteEntryNotFoundError
 
     missing = f"The tokenizer {name} is not a folder here"
     # data/tokenizer, before it is made, is a missing folder and no reason to ask the hub.
@@ -156,14 +157,14 @@ def _download(name: str) -> Path:
         raise UserError(f"{missing}. Check the path, or prepare the corpus that writes it.")
     try:
         file = Path(hf_hub_download(name, "tokenizer.json"))
+        commit = file.parent.name
+        for other in HUB_FILES:
+            # Offline, the lesser files may not be in the cache. Without this one, the EOS could be another.
+            with suppress(RemoteEntryNotFoundError if other == "tokenizer_config.json" else EntryNotFoundError):
+                hf_hub_download(name, other, revision=commit)
     except Exception as error:
-        reason = str(error).strip().splitlines()[0]
-        raise UserError(f"{missing}, and the Hugging Face hub gave no tokenizer.json for it: {reason}") from None
-    for other in HUB_FILES:
-        try:
-            hf_hub_download(name, other, revision=file.parent.name)  # the snapshot's folder is named by its commit
-        except EntryNotFoundError:
-            continue
+        reason = str(error).strip().split("\n")[0]
+        raise UserError(f"{missing}, and the Hugging Face hub did not give its files: {reason}") from None
     return file
 
 

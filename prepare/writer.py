@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -92,10 +93,13 @@ class ChunkWriter:
 
 
 class PartWriter:
-    """One task's share of both splits. It counts as finished once `close` has written part.json."""
+    """One task's share of both splits. `folder` appears when `close` has finished it."""
 
     def __init__(self, folder: Path, dtype: Any, block_size: int = 1) -> None:
-        remove_folder(folder)
+        for attempt in folder.parent.glob(f"{folder.name}.attempt-*"):
+            shutil.rmtree(attempt, ignore_errors=True)
+        # Under a name of its own, because a cluster may still be running this task for a command that was killed.
+        self.target, folder = folder, folder.with_name(f"{folder.name}.attempt-{uuid.uuid4().hex}")
         self.folder, self.dtype = folder, np.dtype(dtype).name
         self.capacity = CHUNK_TOKENS // block_size * block_size
         self.writers = {split: ChunkWriter(folder / split, dtype, self.capacity) for split in SPLITS}
@@ -114,6 +118,8 @@ class PartWriter:
         chunks = {split: writer.flush() for split, writer in self.writers.items()}
         part = {"dtype": self.dtype, "capacity": self.capacity, "chunks": chunks, "counts": self.counts, **notes}
         write_json(self.folder / "part.json", part)
+        remove_folder(self.target)
+        self.folder.rename(self.target)
         return part
 
 
@@ -173,6 +179,10 @@ def _join_split(folders: Sequence[Path], split: str, target: Path) -> dict[str, 
                     _link(path, target / name)
                     writer.chunks.append(chunk | {"filename": name})
     chunks = writer.flush()
+    for number, chunk in enumerate(chunks):
+        # Named by content, so that a running job or a half-synchronised copy never takes a new chunk for an old one.
+        name = f"chunk-{number}-{chunk['xxh128'][:12]}.bin"
+        chunk["filename"] = (target / chunk["filename"]).rename(target / name).name
     fingerprint = digest([chunk["xxh128"] for chunk in chunks])
     config = {
         "item_loader": "TokensLoader",
