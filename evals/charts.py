@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from export.history import format_count
 
-MOST_POINTS = 400
+MOST_POINTS = 800
 INK, FAINT = "#6b6862", "#e9e6e0"
 STYLE = {
     "font.size": 9,
@@ -104,8 +104,10 @@ def draw_line(axes: Axes, line: Line) -> None:
             axes.fill_between(tokens, values - errors, values + errors, color=line.color, alpha=0.14, linewidth=0)
         else:
             axes.errorbar(tokens, values, errors, color=line.color, linewidth=1, capsize=3)
-    elif len(tokens) > MOST_POINTS:  # means of neighbours, so that a long run's page stays small
-        tokens, values = (np.array([*map(np.mean, np.array_split(row, MOST_POINTS))]) for row in (tokens, values))
+    elif len(tokens) > MOST_POINTS:  # each stretch's lowest and highest, so the page stays small and spikes show
+        stretches = np.array_split(np.arange(len(tokens)), MOST_POINTS // 2)
+        kept = np.unique([rows[[values[rows].argmin(), values[rows].argmax()]] for rows in stretches])
+        tokens, values = tokens[kept], values[kept]
     marker = "o" if len(tokens) == 1 or line.errors is not None else None
     look = {"alpha": 0.35, "linewidth": 0.9} if line.faint else {"linewidth": 1.7}
     axes.plot(tokens, values, color=line.color, marker=marker, markersize=3.5, **look)

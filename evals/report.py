@@ -13,7 +13,18 @@ import numpy as np
 from jinja2 import Environment, FileSystemLoader
 
 from evals.charts import Chart, Line
-from export.history import Json, Run, flatten, format_count, format_score, is_share, metrics_of, read_run
+from export.history import (
+    Json,
+    Run,
+    flatten,
+    format_count,
+    format_score,
+    is_share,
+    metrics_of,
+    read_if_same_run,
+    read_run,
+    thinned,
+)
 from litkiln.errors import UserError
 from litkiln.files import write_text
 from litkiln.progress import say
@@ -33,6 +44,7 @@ class Shown:
     run: Run
     name: str
     color: str
+    start: Json | None  # the scores of the checkpoint that it started from
 
     @property
     def offset(self) -> int:
@@ -46,7 +58,8 @@ class Shown:
 
     def results(self, task: str) -> list[tuple[Json, Json]]:
         """(model, result) for each checkpoint that was scored on `task`, oldest first."""
-        return [(score["model"], score["results"][task]) for score in self.run.scores if task in score["results"]]
+        own = [score for score in self.run.scores if score is not self.start]
+        return [(score["model"], score["results"][task]) for score in own if task in score["results"]]
 
 
 def main(argv: list[str]) -> None:
@@ -68,11 +81,18 @@ def is_report(file: Path) -> bool:
         return SIGNATURE.encode() in page.read(500)
 
 
-def render(runs: list[Run]) -> str:
+def arrange(runs: list[Run]) -> list[Shown]:
     # Each run is called by as much of its path as tells it from the others.
     folders = [run.folder.resolve() for run in runs]
     root = os.path.commonpath([folder.parent for folder in folders])
-    shown = [Shown(*each) for each in zip(runs, (os.path.relpath(f, root) for f in folders), cycle(COLORS))]
+    return [
+        Shown(run, os.path.relpath(folder, root), color, starting_score(run, runs))
+        for run, folder, color in zip(runs, folders, cycle(COLORS))
+    ]
+
+
+def render(runs: list[Run]) -> str:
+    shown = arrange(runs)
     tasks = list(dict.fromkeys(task for run in runs for score in run.scores for task in score["results"]))
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -86,7 +106,7 @@ def render(runs: list[Run]) -> str:
         training=[chart for chart in training_charts(shown) if chart.lines],
         score_charts=[chart for task in tasks if (chart := task_chart(shown, task))],
         scores=score_table(shown, tasks),
-        tunings=[tuning for each in shown if (tuning := before_and_after(each, shown))],
+        tunings=[(each, before_and_after(each)) for each in shown if each.run.record["stage"] == "sft"],
         samples=[group for each in shown for group in sample_groups(each, tasks)],
         settings=settings_table(runs),
     )
@@ -100,6 +120,10 @@ def tokens_before(record: Json) -> int:
     return earlier if record["stage"] == "cooldown" else earlier + (parent.get("tokens") or 0)
 
 
+def tokens_at_start(record: Json) -> int:
+    return tokens_before(record) + (record["parent"]["tokens"] if record["stage"] == "cooldown" else 0)
+
+
 def cooldowns(shown: list[Shown]) -> list[tuple[float, float]]:
     """The stretches in which a rate falls from its plateau."""
     spans = []
@@ -107,7 +131,7 @@ def cooldowns(shown: list[Shown]) -> list[tuple[float, float]]:
         record, rows = each.run.record, each.run.metrics
         schedule = record["settings"]["schedule"]
         if rows and record["stage"] == "cooldown":
-            spans.append((each.offset + record["parent"]["tokens"], each.offset + rows[-1]["tokens"]))
+            spans.append((tokens_at_start(record), each.offset + rows[-1]["tokens"]))
         elif rows and schedule["shape"] == "plateau" and rows[-1]["step"] > schedule["decay_from"]:
             start = np.interp(schedule["decay_from"], *([row[key] for row in rows] for key in ("step", "tokens")))
             spans.append((each.offset + float(start), each.offset + rows[-1]["tokens"]))
@@ -160,6 +184,10 @@ def task_chart(shown: list[Shown], task: str) -> Chart | None:
             for model, result in each.results(task)
             if metric in metrics_of(result) and model.get("tokens") is not None
         ]
+        before = each.start["results"].get(task, {}) if each.start else {}
+        if points and metric in metrics_of(before):  # the line leaves from its parent's point
+            branch = tokens_at_start(each.run.record)
+            points.insert(0, (branch, before[metric], before[f"{metric}_stderr"] or 0))
         if points:
             tokens, values, errors = zip(*points, strict=True)
             lines.append(Line(each.name, each.color, tokens, values, errors))
@@ -178,33 +206,31 @@ def score_table(shown: list[Shown], tasks: list[str]) -> list[Json]:
     return table
 
 
-def before_and_after(tuned: Shown, shown: list[Shown]) -> Json | None:
-    """An SFT run's latest scores beside those of the very checkpoint that it started from."""
-    parent = tuned.run.record.get("parent")
-    if tuned.run.record["stage"] != "sft" or not parent or not parent.get("run"):
+def starting_score(run: Run, runs: list[Run]) -> Json | None:
+    """The scores of the very checkpoint that `run` started from."""
+    if not (parent := run.record.get("parent")):
         return None
-    base = next((each for each in shown if is_same_run(each.run.record, parent["run"])), None)
-    if not base:
-        return None
+    if not parent["run"]:  # a model from elsewhere, whose scores the user has put among the run's
+        names = parent["named_as"], parent["checkpoint"]
+        return next((score for score in run.scores if score["model"]["path"] in names), None)
+    base = next((other for other in runs if other.record["id"] == parent["run"]["id"]), None)
+    base = base or read_if_same_run(Path(parent["checkpoint"]).parent, parent["run"])
+    return next((score for score in base.scores if score["model"]["step"] == parent["step"]), None) if base else None
+
+
+def before_and_after(tuned: Shown) -> list[Json]:
     rows = []
-    for task in dict.fromkeys(task for score in tuned.run.scores for task in score["results"]):
-        before = next((result for model, result in base.results(task) if model.get("step") == parent["step"]), {})
-        after = tuned.results(task)[-1][1]
-        for metric in metrics_of(after):
-            if metric in metrics_of(before):
-                rows.append({"task": task, "metric": metric, "before": before, "after": after})
-    return {"base": base, "tuned": tuned, "step": parent["step"], "rows": rows} if rows else None
-
-
-def is_same_run(record: Json, other: Json) -> bool:
-    """Folders move, and a run's record grows with each launch. Its first launch stays."""
-    return record["launches"][:1] == other["launches"][:1]
+    for task, before in tuned.start["results"].items() if tuned.start else ():
+        for _, after in tuned.results(task)[-1:]:
+            metrics = [metric for metric in metrics_of(after) if metric in metrics_of(before)]
+            rows += [{"task": task, "metric": metric, "before": before, "after": after} for metric in metrics]
+    return rows
 
 
 def sample_groups(each: Shown, tasks: list[str]) -> list[Json]:
     groups = []
     if written := each.run.curve("sample"):
-        chosen = written[:: -(len(written) // MOST_SAMPLES + 1)]
+        chosen = thinned(written, MOST_SAMPLES)[::-1]
         rows = [{"task_id": f"step {row['step']:,}", "completion": row["sample"]} for row in chosen]
         groups.append({"run": each, "title": "During training", "total": len(written), "rows": rows})
     for task in tasks:

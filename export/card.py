@@ -7,31 +7,48 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
-from export.history import Json, flatten, format_count, format_score, lineage, metrics_of, read_run
+from export.history import (
+    Json,
+    flatten,
+    format_count,
+    format_score,
+    lineage,
+    metrics_of,
+    read_if_same_run,
+    read_record,
+    thinned,
+)
 
 
 def model_card(checkpoint: Path, folder: Path, export: Json, name: str) -> str:
     """The README of the export in `folder`. `export` is its record, and `name` what it will be loaded by."""
     config = json.loads((folder / "config.json").read_bytes())
     context: Json = {"name": name, "config": config, "export": export, "checkpoint": checkpoint}
-    run_folder = checkpoint.resolve().parent
-    # A stock LitGPT checkpoint has no step of ours, even if someone has put it into a run's folder.
-    if export["step"] is not None and (run_folder / "run.json").is_file():
-        run = read_run(run_folder)
-        stages = lineage(run.record)
-        sources = [source for stage in stages for source in stage.get("data", [])]
-        context |= {
-            "run": run.record,
-            "stages": stages,
-            "datasets": sorted({name for source in sources for name in hub_datasets(source)}),
-            "validations": thinned([row for row in run.curve("val_loss") if row["step"] <= export["step"]]),
-            "scores": [score for score in run.scores if score["model"]["weights_sha256"] == export["weights_sha256"]],
-        }
+    if (checkpoint / "run.json").is_file():  # stock LitGPT's checkpoints have none
+        context |= training_facts(checkpoint, export)
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), trim_blocks=True, lstrip_blocks=True)
     templates.filters.update(code=code, command=command, count=format_count, flatten=flatten, origin=origin)
     templates.filters.update(number="{:,}".format, loss=lambda loss: "" if loss is None else f"{loss:.4f}")
     templates.globals.update(metrics_of=metrics_of, format_score=format_score)
     return templates.get_template("card.md.jinja").render(context)
+
+
+def training_facts(checkpoint: Path, export: Json) -> Json:
+    record = read_record(checkpoint / "run.json", "stage", "settings")
+    stages = lineage(record)
+    # The checkpoint may have been copied out of its run, and then knows only its own loss.
+    run = read_if_same_run(checkpoint.resolve().parent, record)
+    rows = run.curve("val_loss") if run else [read_record(checkpoint / "checkpoint.json")]
+    scores = run.scores if run else []
+    return {
+        "run": record,
+        "stages": stages,
+        "datasets": sorted({name for stage in stages for source in stage["data"] for name in hub_datasets(source)}),
+        "validations": thinned(
+            [row for row in rows if row["step"] <= export["step"] and row["val_loss"] is not None], 8
+        ),
+        "scores": [score for score in scores if score["model"]["weights_sha256"] == export["weights_sha256"]],
+    }
 
 
 def origin(source: Json) -> Json:
@@ -42,11 +59,6 @@ def origin(source: Json) -> Json:
 def hub_datasets(source: Json) -> list[str]:
     """An SFT source may join several. The Hub refuses a card whose metadata names anything else."""
     return [name for name in origin(source).get("dataset", "").split(", ") if re.fullmatch(r"[\w.-]+/[\w.-]+", name)]
-
-
-def thinned(rows: list[Json], most: int = 8) -> list[Json]:
-    """Evenly spaced rows, the last among them."""
-    return rows[:: -(len(rows) // most + 1)][::-1]
 
 
 def code(value: object) -> str:
@@ -65,6 +77,6 @@ def without_secrets(text: str) -> str:
     """Cards get published: leave out the user's folders, and the credentials that a URL may carry."""
     text = re.sub(r"(?<=://)[^/@\s]*@", "", text)
     text = re.sub(r"(://[^\s?]*)\?\S*", r"\1", text)
-    for folder, short in ((Path.cwd(), ""), (Path.home(), "~/")):
-        text = re.sub(rf"(?<![\w./-]){re.escape(str(folder))}/", short, text)
-    return text
+    text = re.sub(r"(?<![\w./:-])/\S*/(?=config_hub/)", "", text)
+    folders = "|".join(re.escape(str(folder)) for folder in (Path.cwd(), Path.home()))
+    return re.sub(rf"(?<![\w./-])({folders})/", "", text)

@@ -57,7 +57,7 @@ def export(
     from export.folder import write_model
     from export.llama_cpp import check_gguf_possible, write_gguf
     from export.parity import check_parity
-    from recipes.checkpoint import WEIGHTS, find_checkpoint, read_config
+    from recipes.checkpoint import PROGRESS, WEIGHTS, find_checkpoint, read_config, read_json, verify_file
     from recipes.huggingface import counterpart
 
     checkpoint = find_checkpoint(checkpoint)
@@ -65,7 +65,8 @@ def export(
     family = counterpart(config)
     if gguf:
         check_gguf_possible(checkpoint, config)
-    position = read_record(file) if (file := checkpoint / "checkpoint.json").exists() else {}
+    verify_file(checkpoint / WEIGHTS)
+    position = read_json(checkpoint / PROGRESS) or {}
 
     with staged_folder(out) as folder:
         say(f"Writing {checkpoint} as {family.class_name} in {dtype}")
@@ -73,7 +74,6 @@ def export(
         if gguf:
             say("Writing model.gguf")
             write_gguf(folder, config, out.resolve().name)
-        say("Checking it against LitGPT")
         record = {
             "format_version": FORMAT_VERSION,
             "checkpoint": os.path.relpath(checkpoint.resolve(), out.resolve()),

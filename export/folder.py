@@ -1,33 +1,29 @@
 """Writing the files that transformers loads."""
 
-import json
 from collections.abc import Iterable
 from pathlib import Path
 
-import litgpt
-import tokenizers
 import torch
 from safetensors.torch import save_file
 
+from export.tokenizer import trained_with, write_tokenizer
 from litkiln.errors import UserError
 from litkiln.files import write_json
 from prepare.sft.template import ChatTemplate
-from prepare.tokenizer import Tokenizer, load_tokenizer
-from recipes.checkpoint import PROGRESS, load_model
+from recipes.checkpoint import load_model
 from recipes.huggingface import huggingface_settings, huggingface_weights
 
 
 def write_model(checkpoint: Path, folder: Path, dtype: str, shard_bytes: int) -> None:
     model = load_model(checkpoint)
     architecture = huggingface_settings(model.config)
-    tokenizer = load_tokenizer(checkpoint)
+    tokenizer, bos_id = trained_with(checkpoint)
     if tokenizer.vocab_size > model.config.padded_vocab_size:
         raise UserError(
             f"The tokenizer in {checkpoint} has {tokenizer.vocab_size:,} tokens and the model only "
             f"{model.config.padded_vocab_size:,}. Put the tokenizer that it was trained with there."
         )
-    bos_id = leading_token(checkpoint, tokenizer)
-    write_tokenizer(tokenizer, folder, bos_id)
+    write_tokenizer(tokenizer, bos_id, folder)
 
     # No pad id here: it would freeze that token's embedding in later fine-tuning.
     tokens = {"bos_token_id": bos_id, "eos_token_id": tokenizer.eos_id, "pad_token_id": None}
@@ -38,27 +34,6 @@ def write_model(checkpoint: Path, folder: Path, dtype: str, shard_bytes: int) ->
 
     weights = huggingface_weights(model.config, model.state_dict(), tokenizer.vocab_size)
     write_weights(((name, stored(name, tensor, dtype)) for name, tensor in weights), folder, shard_bytes)
-
-
-def leading_token(checkpoint: Path, tokenizer: Tokenizer) -> int | None:
-    """The BOS that this model's texts start with. Ours have none; stock LitGPT's have one if the tokenizer asks."""
-    if not tokenizer.bos_token or (checkpoint / PROGRESS).exists():
-        return None
-    bos_id = tokenizer.reference.token_to_id(tokenizer.bos_token)
-    stock = litgpt.Tokenizer(checkpoint)
-    return bos_id if stock.use_bos or stock.processor.encode("").ids[:1] == [bos_id] else None
-
-
-def write_tokenizer(tokenizer: Tokenizer, folder: Path, bos_id: int | None) -> None:
-    tokenizer.save(folder)
-    if bos_id is not None:
-        with_bos, bos = tokenizers.Tokenizer.from_str(tokenizer.definition), tokenizer.bos_token
-        with_bos.post_processor = tokenizers.processors.TemplateProcessing(
-            single=f"{bos} $A", pair=f"{bos} $A {bos} $B", special_tokens=[(bos, bos_id)]
-        )
-        with_bos.save(str(folder / "tokenizer.json"))
-        settings = folder / "tokenizer_config.json"
-        write_json(settings, json.loads(settings.read_bytes()) | {"add_bos_token": True})
 
 
 def stored(name: str, tensor: torch.Tensor, dtype: str) -> torch.Tensor:

@@ -1,6 +1,7 @@
 """What a run folder says about itself: its record, its logged metrics and its scores."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,18 @@ def read_run(folder: Path) -> Run:
     if not (folder / "run.json").is_file():
         problem = "holds no run.json" if folder.exists() else "does not exist"
         raise UserError(f"{folder} {problem}. Name the folder of a run: its recipe's out_dir.")
+    if (folder / "lit_model.pth").exists():
+        raise UserError(f"{folder} is a checkpoint. Name the folder of its run.")
     scores = [read_record(file, "model", "results") for file in sorted(folder.glob("scores/*.json"))]
     scores.sort(key=lambda score: score["model"].get("tokens") or 0)
     record = read_record(folder / "run.json", "stage", "settings")
     return Run(folder, record, read_metrics(folder / "metrics.jsonl"), scores)
+
+
+def read_if_same_run(folder: Path, record: Json) -> Run | None:
+    """The run that `record` describes, if it is still in `folder`."""
+    file = folder / "run.json"
+    return read_run(folder) if file.is_file() and read_record(file).get("id") == record["id"] else None
 
 
 def read_record(file: Path, *keys: str) -> Json:
@@ -69,6 +78,11 @@ def lineage(record: Json) -> list[Json]:
     """The records of a run's ancestors, oldest first, and its own."""
     parent = (record.get("parent") or {}).get("run")
     return [*lineage(parent), record] if parent else [record]
+
+
+def thinned(rows: list[Json], most: int) -> list[Json]:
+    """Evenly spaced rows, the last among them."""
+    return rows[:: -max(1, math.ceil(len(rows) / most))][::-1]
 
 
 def metrics_of(result: Json) -> list[str]:

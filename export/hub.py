@@ -54,5 +54,5 @@ def push(folder: Path, repository: str, public: bool) -> str:
 def hub_errors(what: str) -> Iterator[None]:
     try:
         yield
-    except (httpx.HTTPError, RuntimeError) as error:
+    except (httpx.HTTPError, RuntimeError, ValueError) as error:
         raise UserError(f"{what}: {' '.join(str(error).split())}") from None

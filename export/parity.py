@@ -13,14 +13,13 @@ from typing import Any
 
 import torch
 from litgpt import GPT
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, logging
 
-from export.folder import leading_token
 from export.history import Json
 from export.llama_cpp import likeliest_next, llama_server, tokenize
+from export.tokenizer import trained_with
 from litkiln.errors import UserError
 from litkiln.progress import say
-from prepare.tokenizer import load_tokenizer
 from recipes.checkpoint import load_model
 from recipes.huggingface import huggingface_weights
 
@@ -69,6 +68,7 @@ def check_parity(checkpoint: Path, folder: Path) -> list[Json]:
         raise ParityError("config.json says that the embeddings are tied")
     prompts, vocab_size = checked_prompts(checkpoint, folder)
 
+    say("Checking it: running the checkpoint in LitGPT")
     original = load_model(checkpoint)
     round_weights(original, getattr(torch, settings["dtype"]))
     weights = huggingface_weights(original.config, original.state_dict(), vocab_size)
@@ -77,10 +77,12 @@ def check_parity(checkpoint: Path, folder: Path) -> list[Json]:
     del original, weights
     gc.collect()
 
+    say("Checking it: running the export in transformers")
     rows = check_transformers(folder, checksums, answers)
     gc.collect()
     if (gguf := folder / "model.gguf").exists():
         if shutil.which("llama-server"):
+            say("Checking it: running model.gguf in llama.cpp")
             with llama_server(gguf) as client:
                 rows += [compare_llama_cpp(client, expected) for expected in answers]
         else:
@@ -89,6 +91,7 @@ def check_parity(checkpoint: Path, folder: Path) -> list[Json]:
 
 
 def check_transformers(folder: Path, checksums: dict[str, int], answers: list[Answer]) -> list[Json]:
+    logging.disable_progress_bar()
     model, loading = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
     if unmatched := [*loading["missing_keys"], *loading["unexpected_keys"]]:
         raise ParityError(f"transformers finds {unmatched[0]} missing or unexpected")
@@ -101,9 +104,10 @@ def check_transformers(folder: Path, checksums: dict[str, int], answers: list[An
 
 def checked_prompts(checkpoint: Path, folder: Path) -> tuple[dict[str, tuple[str, list[int]]], int]:
     """The prompts, as text and ids, and the vocabulary's size. transformers must tokenize as training did."""
-    ours, theirs = load_tokenizer(checkpoint), AutoTokenizer.from_pretrained(folder)
+    ours, bos_id = trained_with(checkpoint)
+    theirs = AutoTokenizer.from_pretrained(folder)
     plain = theirs(PLAIN_PROMPT)["input_ids"]
-    start = [] if (bos_id := leading_token(checkpoint, ours)) is None else [bos_id]
+    start = [] if bos_id is None else [bos_id]
     if plain != start + ours.encode([PLAIN_PROMPT])[0] or theirs.eos_token_id != ours.eos_id:
         raise ParityError("transformers' tokenizer gives other ids")
     if (top_id := max(theirs.get_vocab().values())) >= ours.vocab_size:

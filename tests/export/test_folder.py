@@ -8,6 +8,7 @@ import sys
 import litgpt
 import pytest
 import torch
+from litgpt.prompts import Alpaca, save_prompt_style
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -82,6 +83,23 @@ def test_a_stock_model_keeps_the_bos_that_it_was_trained_with(make_checkpoint, t
     stock = litgpt.Tokenizer(checkpoint)
     assert stock.encode("Hello")[0] == stock.bos_id
     assert AutoTokenizer.from_pretrained(tmp_path / "hf").encode("Hello") == stock.encode("Hello").tolist()
+
+
+def test_a_stock_finetuned_model_is_asked_in_the_style_that_it_learned(make_checkpoint, tmp_path):
+    checkpoint, _ = make_checkpoint()
+    save_prompt_style("alpaca", checkpoint)
+    export(checkpoint, tmp_path / "hf")
+    chat = [{"role": "user", "content": 'Say "{{ hi }}"'}, {"role": "assistant", "content": "hi"}]
+    text = AutoTokenizer.from_pretrained(tmp_path / "hf").apply_chat_template(chat, tokenize=False)
+    assert text == Alpaca().apply(chat[0]["content"]) + "hi<|end|>"
+
+
+def test_a_damaged_checkpoint_is_refused(make_checkpoint, tmp_path):
+    checkpoint, model = make_checkpoint()
+    file = checkpoint / "lit_model.pth"
+    file.write_bytes(file.read_bytes().replace(model.lm_head.weight[5].numpy().tobytes(), bytes(4 * 32)))
+    with pytest.raises(UserError, match="is damaged"):
+        export(checkpoint, tmp_path / "hf")
 
 
 @pytest.mark.parametrize(("dtype", "name"), [("bfloat16", "my-Gemma"), ("float16", "tiny")])

@@ -1,0 +1,50 @@
+"""The tokenizer that ships with an export: the one that training used, with training's BOS and chat format."""
+
+import json
+from pathlib import Path
+
+import litgpt
+import tokenizers
+from litgpt.prompts import has_prompt_style, load_prompt_style
+
+from litkiln.files import write_json
+from prepare.tokenizer import Tokenizer, load_tokenizer
+from recipes.checkpoint import PROGRESS
+
+
+def trained_with(checkpoint: Path) -> tuple[Tokenizer, int | None]:
+    """The checkpoint's tokenizer, and the BOS that its texts start with. litkiln never adds one; stock LitGPT may."""
+    tokenizer, bos_id = load_tokenizer(checkpoint), None
+    if (checkpoint / PROGRESS).exists():
+        return tokenizer, None
+    if tokenizer.bos_token:
+        stock = litgpt.Tokenizer(checkpoint)
+        if stock.use_bos or stock.processor.encode("").ids[:1] == [stock.bos_id]:
+            bos_id = stock.bos_id
+    if has_prompt_style(checkpoint):
+        tokenizer.chat_template = prompt_style_template(checkpoint, "" if bos_id is None else str(tokenizer.bos_token))
+    return tokenizer, bos_id
+
+
+def prompt_style_template(checkpoint: Path, bos: str) -> str:
+    """Stock's finetuning wraps each prompt in a style, such as Alpaca's, whatever the tokenizer's template says."""
+    before, _, after = load_prompt_style(checkpoint).apply("\0").removeprefix(bos).partition("\0")
+    start, before, after = (json.dumps(text, ensure_ascii=False) for text in (bos, before, after))
+    return (
+        f"{{{{ {start} }}}}"
+        "{% for message in messages %}{% if message['role'] == 'assistant' %}{{ message['content'] + eos_token }}"
+        f"{{% else %}}{{{{ {before} + message['content'] + {after} }}}}"
+        "{% endif %}{% endfor %}"
+    )
+
+
+def write_tokenizer(tokenizer: Tokenizer, bos_id: int | None, folder: Path) -> None:
+    tokenizer.save(folder)
+    if bos_id is not None:
+        with_bos, bos = tokenizers.Tokenizer.from_str(tokenizer.definition), tokenizer.bos_token
+        with_bos.post_processor = tokenizers.processors.TemplateProcessing(
+            single=f"{bos} $A", pair=f"{bos} $A {bos} $B", special_tokens=[(bos, bos_id)]
+        )
+        with_bos.save(str(folder / "tokenizer.json"))
+        settings = folder / "tokenizer_config.json"
+        write_json(settings, json.loads(settings.read_bytes()) | {"add_bos_token": True})
