@@ -61,16 +61,20 @@ def read_json(file: Path) -> dict[str, Any] | None:
 
 
 def verify(checkpoint: Path) -> None:
+    verify_file(checkpoint / WEIGHTS)
+    if (checkpoint / OPTIMIZER).exists():
+        verify_file(checkpoint / OPTIMIZER)
+
+
+def verify_file(file: Path) -> None:
     """Raise `Damaged` unless the tensors match the checksums that torch stored, and does not check when it loads."""
-    ours = [OPTIMIZER] if (checkpoint / PROGRESS).exists() else []
-    for file in (checkpoint / name for name in (WEIGHTS, *ours)):
-        try:
-            with zipfile.ZipFile(file) as archive:
-                wrong = archive.testzip()
-        except (FileNotFoundError, EOFError, zipfile.BadZipFile) as error:
-            raise Damaged(file, error) from None
-        if wrong:
-            raise Damaged(file, f"wrong checksum in {wrong}")
+    try:
+        with zipfile.ZipFile(file) as archive:
+            wrong = archive.testzip()
+    except (FileNotFoundError, EOFError, zipfile.BadZipFile) as error:
+        raise Damaged(file, error) from None
+    if wrong:
+        raise Damaged(file, f"wrong checksum in {wrong}")
 
 
 def read_weights(checkpoint: Path) -> dict[str, torch.Tensor]:

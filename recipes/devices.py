@@ -42,7 +42,7 @@ def new_fabric(recipe: Recipe, parameters: int) -> Fabric:
             cluster.validate_settings(devices, recipe.num_nodes)
     except (ValueError, RuntimeError, MisconfigurationException) as error:
         raise UserError(f"devices and num_nodes: {' '.join(str(error).split())}") from None
-    _keep_freed_memory()
+    keep_freed_memory()
     return fabric
 
 
@@ -131,7 +131,7 @@ def on_first_device(fabric: Fabric, decide: Callable[[], T]) -> T:
     return outcome[0]
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, so each CPU step would fault all its activations in again."""
     if platform.libc_ver()[0] == "glibc" and not torch.cuda.is_available():
         trim_threshold, mmap_threshold = -1, -3

@@ -8,6 +8,7 @@ LitGPT. tests/recipes/test_handover.py holds the pinned LitGPT to this order of 
 
 import sys
 import traceback
+import warnings
 from types import TracebackType
 from typing import Any
 
@@ -40,5 +41,7 @@ def _explain_refusal(kind: type[BaseException], error: BaseException, trace: Tra
         sys.__excepthook__(kind, error, trace)
 
 
+# The warm-up that this warning has in mind is LitGPT's default, which litkiln does not use.
+warnings.filterwarnings("ignore", message="`--train.lr_warmup_steps` should be less")
 if sys.argv[1:2] == ["pretrain"]:
     sys.excepthook = _explain_refusal

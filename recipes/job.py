@@ -1,5 +1,6 @@
 """A recipe worked out and checked against its data, before any device is taken or any file written."""
 
+import math
 from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
@@ -36,6 +37,11 @@ class Job:
                 f"The tokenizer has more ids than the model's {self.settings.model.padded_vocab_size}. "
                 f"Set model_config.vocab_size to {self.tokenizer.vocab_size}."
             )
+
+    @property
+    def step_limit(self) -> float:
+        """`train.max_steps` stops a run as `train.max_time` does, and leaves its schedule alone."""
+        return self.settings.schedule.first_step + (self.recipe.train.max_steps or math.inf)
 
     def new_model(self) -> LanguageModel:
         settings, packed = self.settings, isinstance(self.batches, PackedExamples)

@@ -49,7 +49,7 @@ class HeadLoss(torch.autograd.Function):
             ctx.gradients = hidden_gradient, weight_gradient = torch.empty_like(hidden), torch.zeros_like(weight)
         hidden, weight = hidden.to(dtype), weight.to(dtype)
         losses = torch.empty(len(targets), device=hidden.device)
-        size = _slice_size(device, vocabulary=len(weight))
+        size = slice_size(device, vocabulary=len(weight))
         for begin in range(0, len(targets), size):
             rows = slice(begin, begin + size)
             logits = hidden[rows] @ weight.T
@@ -66,7 +66,7 @@ class HeadLoss(torch.autograd.Function):
         return *(gradient.mul_(scale) for gradient in gradients), None, None, None, None
 
 
-def _slice_size(device: str, vocabulary: int) -> int:
+def slice_size(device: str, vocabulary: int) -> int:
     tokens = max(MIN_TOKENS_PER_SLICE, LOGITS_PER_SLICE.get(device, 0) // vocabulary)
     return 1 << (tokens - 1).bit_length()  # a power of two divides the usual batches, so one kernel serves all slices
 

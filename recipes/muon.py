@@ -41,7 +41,7 @@ def even_rows(update: Tensor, row_squares: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Each group holds matrices of one shape. Its `parts` are the heights of the layers fused in them, as in Q, K, V."""
+    """A group holds matrices of one shape. Its `parts` are the heights of the layers fused in them, as in QKV."""
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, weight_decay: float) -> None:
         super().__init__(groups, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})

@@ -1,6 +1,5 @@
 """A recipe file and its command-line overrides, as LitGPT's own parser reads them."""
 
-import traceback
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,11 +77,13 @@ def read_recipe(argv: list[str]) -> Recipe:
 
 
 def refusal(error: BaseException) -> str:
-    """Words for a check that failed inside LitGPT, many of which have no message of their own."""
-    while error.__context__ is not None:
-        error = error.__context__
-    check = (traceback.extract_tb(error.__traceback__)[-1].line or "").removeprefix("assert ").replace("self.", "")
-    return f"LitGPT refuses this recipe: {str(error) or f'model_config must have {check}'}"
+    """Words for a check that failed inside LitGPT. Its checks of the model's sizes have none of their own."""
+    if isinstance(error, ValueError):
+        return f"LitGPT refuses this recipe: {error}"
+    return (
+        "LitGPT refuses the sizes in model_config. n_embd must be a multiple of n_head, n_head of n_query_groups, "
+        "and n_expert of n_expert_groups."
+    )
 
 
 def _without_optimizer_keys(argv: list[str]) -> list[str]:

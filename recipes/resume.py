@@ -6,7 +6,7 @@ from typing import Any
 
 from litkiln.errors import UserError
 from litkiln.progress import say
-from recipes.checkpoint import PROGRESS, RUN, Damaged, read_config, read_json, verify
+from recipes.checkpoint import OPTIMIZER, PROGRESS, RUN, WEIGHTS, Damaged, read_config, read_json, verify_file
 from recipes.schedule import Schedule
 from recipes.settings import differences
 
@@ -24,9 +24,9 @@ def checkpoint_to_resume(out_dir: Path, resume: bool | str | Path, record: dict[
         newest = _newest_whole(own)
         if named and named.resolve().parent == out_dir.resolve() and named.resolve() != newest.resolve():
             raise UserError(f"{out_dir} has gone past {named.name}. Give the branch its own --out_dir.")
+        _check_fit(newest, record)
         for damaged in own[own.index(newest) + 1 :]:
             damaged.rename(damaged.with_name(f"damaged-{damaged.name}-{time.time_ns()}"))
-        _check_fit(newest, record)
         return newest
     if named:
         return _branch_point(named, record)
@@ -52,7 +52,8 @@ def _newest_whole(checkpoints: list[Path]) -> Path:
                 if not read_json(checkpoint / name):
                     raise Damaged(checkpoint / name, "missing")
             read_config(checkpoint)
-            verify(checkpoint)
+            for name in (WEIGHTS, OPTIMIZER):
+                verify_file(checkpoint / name)
         except Damaged as damage:
             say(f"Passing over {checkpoint.name}: {damage}")
         else:
@@ -65,29 +66,37 @@ def _branch_point(named: Path, record: dict[str, Any]) -> Path:
     candidates = [named] if (named / PROGRESS).exists() else _checkpoints(named)
     if not candidates:
         raise UserError(f"resume: {named} is neither a litkiln run nor one of its checkpoints.")
-    checkpoint = _newest_whole([folder for folder in candidates if not _changes(folder, record)] or candidates[:1])
-    _check_fit(checkpoint, record)
-    return checkpoint
+    fitting = [folder for folder in candidates if _goes_on(folder, record) and not _changes(folder, record)]
+    if not fitting:
+        changes = "\n  ".join(_changes(candidates[0], record) or ["it has no steps left to train"])
+        raise UserError(f"The recipe cannot go on from {named}:\n  {changes}\nUse --initial_checkpoint_dir instead.")
+    return _newest_whole(fitting)
 
 
 def _check_fit(checkpoint: Path, record: dict[str, Any]) -> None:
-    if changes := _changes(checkpoint, record):
+    if changes := _changes(checkpoint, record, finished=checkpoint.name == "final"):
         way_out = "Undo that, or choose another --out_dir."
         if all(change.startswith(("schedule.steps", "schedule.decay_from", "epochs")) for change in changes):
             way_out = f"To extend the run from its plateau, add `--resume {checkpoint.parent} --out_dir NEW_FOLDER`."
-        raise UserError(
-            "\n  ".join([f"The recipe differs from the one that wrote {checkpoint}:", *changes]) + f"\n{way_out}"
-        )
+        listed = "\n  ".join(changes)
+        raise UserError(f"The recipe differs from the one that wrote {checkpoint}:\n  {listed}\n{way_out}")
 
 
-def _changes(checkpoint: Path, new: dict[str, Any]) -> list[str]:
+def _goes_on(checkpoint: Path, new: dict[str, Any]) -> bool:
+    """Whether the new schedule differs from the checkpoint's, if at all, only in steps that are still to come."""
     old, progress = read_json(checkpoint / RUN), read_json(checkpoint / PROGRESS)
     if not (old and progress):
-        return [f"{checkpoint} has no {RUN} or {PROGRESS}"]
+        return False
+    before, after = (Schedule(**record["settings"]["schedule"]) for record in (old, new))
+    return before.shares_past_with(after, progress["step"])
+
+
+def _changes(checkpoint: Path, new: dict[str, Any], finished: bool = False) -> list[str]:
+    if not (old := read_json(checkpoint / RUN)):
+        return [f"{checkpoint} has no {RUN}"]
     before, after = _identity(old), _identity(new)
-    schedules = [Schedule(**identity["schedule"]) for identity in (before, after)]
-    if checkpoint.name != "final" and schedules[0].shares_past_with(schedules[1], progress["step"]):
-        after |= {key: before[key] for key in ("schedule", "epochs")}  # only the future differs
+    if not finished and _goes_on(checkpoint, new):
+        after |= {key: before[key] for key in ("schedule", "epochs")}
     return differences(before, after)
 
 

@@ -1,5 +1,6 @@
 """Writing checkpoints: whole or not at all, and while training goes on."""
 
+import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -71,6 +72,8 @@ class Saver:
 
 def tidy(run: Path) -> None:
     """Point `best` at the lowest validation loss, and drop the rotating checkpoints that are no longer needed."""
+    for leftover in run.glob(".step-*"):  # of a save or a removal that a kill cut short
+        shutil.rmtree(leftover)
     saved = {}
     for folder in snapshots(run):
         with suppress(Damaged):

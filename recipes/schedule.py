@@ -31,8 +31,6 @@ class Schedule:
         return self.floor + (self.peak - self.floor) * height
 
     def shares_past_with(self, other: "Schedule", step: int) -> bool:
-        """Whether a run that reached `step` under one schedule would have the same weights under the other."""
-        if self == other:
-            return True
+        """Whether a run that reached `step` under this schedule can go on as if it had always had the other."""
         past = reversed(range(self.first_step, step))
-        return step < min(self.steps, other.steps) and all(self.factor(s) == other.factor(s) for s in past)
+        return step < other.steps and (self == other or all(self.factor(s) == other.factor(s) for s in past))

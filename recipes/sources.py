@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 import fsspec
 
 from litkiln.errors import UserError
-from prepare.shards import Shards
+from prepare.shards import SPLITS, Shards
 from prepare.tokenizer import Tokenizer, load_tokenizer
 
 
@@ -50,8 +50,11 @@ def _check_held_out(sources: list[Source]) -> None:
         splits = source.shards.manifest["splits"]
         if len(source.shards.val) < 2:
             raise UserError(f"{source.path} has no validation text. Prepare it again with a larger --val-fraction.")
-        if splits["val"]["fingerprint"] == splits["train"]["fingerprint"]:
-            raise UserError(f"{source.path} would validate on its training data. Prepare it again.")
+        if any(len(getattr(source.shards, split)) != splits[split]["tokens"] for split in SPLITS):
+            raise UserError(
+                f"train/ or val/ in {source.path} is not what `litkiln prepare` wrote there, so validation may not "
+                "be held out. Prepare it again."
+            )
     for source, other in permutations(sources, 2):
         if source.fingerprint == other.fingerprint:
             raise UserError(f"{source.path} and {other.path} hold the same data. Name it once, with both shares.")

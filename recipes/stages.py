@@ -58,7 +58,7 @@ class Pretrain(Stage):
     sources: dict[str, float]
     """Prepared folders or URLs, each with its share of the tokens."""
     schedule: Shape = "plateau"
-    """After the warm-up, `plateau` holds and then decays linearly; the others decay at once. To `train.min_lr`, or 0."""
+    """`plateau` holds and then decays linearly; the others decay from the warm-up on. To `train.min_lr`, or 0."""
     decay_fraction: float = 0.7
     """The part of a `plateau` run that decays. 0 leaves the decay to a later cooldown."""
     warmup_from: float = 0.0

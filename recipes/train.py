@@ -44,12 +44,15 @@ def train(recipe: Recipe) -> None:
             devices.on_first_device(fabric, lambda: tidy(run))
             tell(f"The run in {run} has finished already.")
             return
+        state = (checkpoint and read_json(checkpoint / PROGRESS)) or {}
+        if state.get("step", 0) >= job.step_limit:
+            tell(f"The run in {run} has reached train.max_steps already.")
+            return
         tell("\n".join(job.describe() + [f"Resumes from {checkpoint}"] * bool(checkpoint)))
 
         stack.enter_context(_explaining_memory(micro_batch_size))
         learner = Learner(job, fabric)
         learner.start_from(checkpoint)
-        state = (checkpoint and read_json(checkpoint / PROGRESS)) or {}
         history = rows_until(checkpoint.parent, state["step"]) if checkpoint else []
         logs = None
         if fabric.is_global_zero:
@@ -66,10 +69,6 @@ def fit(learner: Learner, saver: Saver, logs: Logs | None, state: dict[str, Any]
     recipe, schedule = job.recipe, job.settings.schedule
     start = state.get("step", schedule.first_step)
     best, skipped, in_a_row = state.get("best_val_loss"), state.get("skipped", 0), state.get("skipped_in_a_row", 0)
-    limit = schedule.first_step + (recipe.train.max_steps or math.inf)
-    if start >= limit:
-        say(f"The run has reached train.max_steps ({recipe.train.max_steps}) already.")
-        return
     if not state and (recipe.eval.initial_validation or job.parent):
         row = {"step": start, "tokens": start * job.settings.tokens_per_step, "seconds": 0.0} | learner.validate()
         if logs:
@@ -110,7 +109,7 @@ def fit(learner: Learner, saver: Saver, logs: Logs | None, state: dict[str, Any]
             out_of_time = meter.elapsed() >= (recipe.train.max_time or math.inf)
             latest_due = time.monotonic() - last_save >= job.stage.latest_seconds
             signal, out_of_time, latest_due = _on_any_device(fabric, interruption.signal, out_of_time, latest_due)
-            stop = signal or out_of_time or step >= limit
+            stop = signal or out_of_time or step >= job.step_limit
             name = "final" if last else f"step-{step:08d}"
             if snapshot or improved or latest_due or stop:
                 if logs:

@@ -7,6 +7,7 @@ import pytest
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",
     HF_HUB_DISABLE_TELEMETRY="1",
+    OMP_NUM_THREADS="1",  # the models are tiny, and the tests run side by side
     RAY_USAGE_STATS_ENABLED="0",
     WANDB_ERROR_REPORTING="false",
     WANDB_MODE="offline",

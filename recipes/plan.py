@@ -1,0 +1,78 @@
+"""`litkiln plan`: what a recipe will cost on this machine, without training it."""
+
+import argparse
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from recipes.recipe import Recipe
+    from recipes.settings import Settings
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="litkiln plan", description="Show a recipe's size, disk, memory and time.")
+    parser.add_argument("recipe", help="a YAML file for `litgpt pretrain --config`")
+    parser.add_argument("overrides", nargs=argparse.REMAINDER, help="as for litgpt pretrain: --train.max_tokens 1000")
+    args = parser.parse_args(argv)
+
+    from prepare.shards import open_location
+    from recipes.job import Job, describe_size, parent_of
+    from recipes.recipe import read_recipe
+
+    recipe = read_recipe(["--config", args.recipe, *args.overrides])
+    settings = recipe.data.settings(recipe, parent_of(recipe))
+    paths = getattr(recipe.data, "sources", {})
+    if missing := [path for path in paths for fs, root in [open_location(path)] if not fs.exists(root)]:
+        print(f"{describe_size(settings)}\n  Not prepared yet, so passes are unknown: {', '.join(missing)}")
+    else:
+        print("\n".join(Job(recipe).describe()))
+    print("\n".join(costs(recipe, settings)))
+
+
+def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
+    from recipes import devices
+    from recipes.model import LanguageModel
+    from recipes.probe import probe
+    from recipes.saving import LATEST_KEPT
+
+    model = LanguageModel(settings.model, settings.sequence_length, settings.tie_embeddings)
+    parameters, steps = model.parameter_count(), settings.schedule.steps - settings.schedule.first_step
+    in_blocks = sum(weight.numel() for weight in model.gpt.transformer.h.parameters())
+    moments = 2 * parameters - (in_blocks if settings.optimizer["name"] == "Muon" else 0)
+    checkpoint = 4 * (parameters + moments)
+    # Besides the snapshots: the end of the plateau, the best, the latest ones, and the one being written.
+    kept = steps // (recipe.train.save_interval or steps) + LATEST_KEPT + 3
+    lines = [f"Disk: {_size(checkpoint)} a checkpoint, {_size(kept * checkpoint)} at most"]
+
+    count, sharded = devices.device_count(recipe), devices.is_sharded(recipe, parameters)
+    micro, per_device = (
+        devices.micro_batch_size(recipe, settings.global_batch_size),
+        settings.global_batch_size // count,
+    )
+    state, available = (checkpoint + 4 * parameters) / (count if sharded else 1), devices.device_memory()
+    if state > available:
+        return [
+            *lines,
+            f"Memory: weights, gradients and optimiser alone need {_size(state)} of this device's {_size(available)}. "
+            "They do not fit; with more --devices they are sharded.",
+        ]
+
+    measured = probe(recipe, settings, micro, sharded)
+    needs = {size: state + measured.fixed_bytes + size * measured.bytes_per_row for size in range(1, per_device + 1)}
+    fitting = [size for size, need in needs.items() if per_device % size == 0 and need <= 0.9 * available]
+    validations = -(-steps // recipe.eval.interval) * recipe.validation_sequences / count / 3  # no backward pass
+    seconds = (steps * per_device + validations) * measured.seconds_per_row + steps * measured.optimizer_seconds
+    return [
+        *lines,
+        f"Memory: about {_size(needs[micro])} of {_size(available)} at a micro-batch of {micro}"
+        + (f", sharded over {count} devices" if sharded else ""),
+        f"Largest micro-batch that fits: {max(fitting)}"
+        if fitting
+        else "No micro-batch fits. Set data.init_args.activation_checkpointing, or use more devices.",
+        f"Time: about {timedelta(seconds=round(seconds))} at {steps * settings.tokens_per_step / seconds:,.0f} tokens/s, "
+        f"measured on {measured.device}" + (f" and divided by {count}, communication apart" if count > 1 else ""),
+    ]
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
