@@ -116,7 +116,8 @@ def documents(tool: str, out: Path, tokenizer: Tokenizer) -> Counter[int]:
 
 
 def speed(name: str, tokenizer: Tokenizer, tools: list[str], size: float, work: Path) -> list[dict[str, Any]]:
-    rows, ids = [], {}
+    rows: list[dict[str, Any]] = []
+    ids = {}
     for tool in tools:
         say(f"{name}: {tool}")
         repeats = 3 if tool == "litkiln" else 1  # a run of seconds is noisier than one of minutes
@@ -152,7 +153,7 @@ def write_one_file(texts: list[str], copies: int, path: Path) -> None:
 def memory(texts: list[str], size: float, name: str, formats: list[str], work: Path) -> list[dict[str, Any]]:
     rows = []
     for suffix in formats:
-        for copies in (1, 10):
+        for copies in (1, 5, 10):  # the middle size shows where the encoder's cache has filled
             say(f"memory: one {suffix} file of {copies * size / 1e6:.0f} MB")
             path = work / f"one.{suffix}"
             write_one_file(texts, copies, path)

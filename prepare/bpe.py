@@ -9,9 +9,9 @@ import tokenizers
 
 from litkiln.errors import UserError
 from litkiln.files import write_text
-from litkiln.progress import say
+from litkiln.progress import Progress, say
 from prepare.config import Corpus, NewTokenizer
-from prepare.documents import FEW_FILES, read_documents
+from prepare.documents import piece_size, read_documents
 from prepare.shards import val_threshold
 from prepare.sources import Inputs, list_inputs
 from prepare.text import describe, document_files
@@ -39,7 +39,8 @@ def corpus_tokenizer(corpus: Corpus) -> Tokenizer:
         if key_file.is_file() and key_file.read_text() == key and (folder / "tokenizer.json").is_file():
             return load_tokenizer(folder)
         say(f"Training a tokenizer of {settings.vocab_size:,} tokens.")
-        tokenizer = train_bpe(sample(corpus, inputs, settings), settings)
+        with Progress("sampling text", settings.sample_bytes) as progress:
+            tokenizer = train_bpe(sample(corpus, inputs, settings, progress), settings)
         if tokenizer.vocab_size < settings.vocab_size:
             say(f"The sample has merges for only {tokenizer.vocab_size:,} tokens.")
         key_file.unlink(missing_ok=True)
@@ -65,7 +66,7 @@ def train_bpe(texts: Iterator[str], settings: NewTokenizer) -> Tokenizer:
     return Tokenizer(bpe.to_str(), {"eos_token": "<|end|>", "pad_token": "<|pad|>"})
 
 
-def sample(corpus: Corpus, inputs: dict[str, Inputs], settings: NewTokenizer) -> Iterator[str]:
+def sample(corpus: Corpus, inputs: dict[str, Inputs], settings: NewTokenizer, progress: Progress) -> Iterator[str]:
     shares = {
         name: source.share
         or source.max_bytes
@@ -75,14 +76,15 @@ def sample(corpus: Corpus, inputs: dict[str, Inputs], settings: NewTokenizer) ->
     }
     if len({source.share is None for source in corpus.sources.values()}) > 1:
         raise UserError("Give every source a `share` of the tokenizer's sample, or none of them.")
-    threshold = val_threshold(corpus.val_fraction)
+    threshold, taken = val_threshold(corpus.val_fraction), 0
     for name, source in corpus.sources.items():
         files = document_files(inputs[name], source, corpus.out / name)
-        documents = read_documents(files, source, len(files) < FEW_FILES, Counter())
+        documents = read_documents(files, source, piece_size(files, corpus.val_fraction), Counter())
         training = (text for text, content_hash in documents if content_hash >= threshold)
-        left = settings.sample_bytes * shares[name] / sum(shares.values())
+        enough = taken + settings.sample_bytes * shares[name] / sum(shares.values())
         for text in islice(training, 0, None, settings.sample_every):
             yield text
-            left -= len(text.encode())
-            if left <= 0:
+            taken += len(text.encode())
+            progress.update(taken)
+            if taken >= enough:
                 break

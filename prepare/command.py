@@ -4,7 +4,7 @@ import argparse
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 from litkiln.errors import UserError
 from litkiln.settings import read_settings
@@ -28,7 +28,7 @@ def main(argv: list[str]) -> None:
     parser.add_argument("--format", choices=get_args(Format), help="(default: from each file's name)")
     parser.add_argument("--val-fraction", type=float, metavar="F", help="share of documents held out (default: 0.01)")
     parser.add_argument("--max-tokens", type=_count, metavar="N", help="stop each source after this many, such as 1e9")
-    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: up to one a core)")
+    parser.add_argument("--workers", type=int, metavar="N", help="processes (default: up to one for two cores)")
     prepare_corpus(_corpus(parser.parse_intermixed_args(argv)))
 
 
@@ -60,12 +60,14 @@ def _corpus(args: argparse.Namespace) -> Corpus:
     else:
         raise UserError("Give either INPUT... with --tokenizer and --out, or --config FILE. See --help.")
 
-    def given(*keys: str) -> dict:
+    def given(*keys: str) -> dict[str, Any]:
         return {key: getattr(args, key) for key in keys if getattr(args, key) is not None}
 
     if ":/" in str(args.out or corpus.out):
         raise UserError("The output must be a folder on a disk. Copy it to the object store when it is finished.")
-    overrides = given("column", "format", "max_tokens") | ({"max_bytes": None} if args.max_tokens else {})
+    overrides = given("column", "format", "max_tokens")
+    if args.max_tokens:
+        overrides["max_bytes"] = None
     sources = {name: replace(source, **overrides) for name, source in corpus.sources.items()}
     executor = replace(corpus.executor, **given("workers"))
     return replace(corpus, sources=sources, executor=executor, **given("tokenizer", "out", "val_fraction"))

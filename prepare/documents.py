@@ -5,23 +5,27 @@ from collections.abc import Iterable, Iterator
 
 from litkiln.errors import UserError
 from prepare.config import Source
-from prepare.readers import read_rows
+from prepare.readers import PIECE_CHARS, read_rows
 from prepare.shards import content_hash
 from prepare.sources import InputFile
 
-# With fewer text files than this, whole files are too coarse to hold out, and they are cut into documents.
-FEW_FILES = 10
+
+def piece_size(files: list[InputFile], val_fraction: float) -> int:
+    """How small to cut text files when they are too few to hold whole ones out. 0 leaves them whole."""
+    if len(files) >= 10 or not val_fraction:
+        return 0
+    return min(max(files[0].size // 20, 512), PIECE_CHARS) if len(files) == 1 else PIECE_CHARS
 
 
 def read_documents(
-    files: Iterable[InputFile], source: Source, cut_text: bool, dropped: Counter[str]
+    files: Iterable[InputFile], source: Source, piece_chars: int, dropped: Counter[str]
 ) -> Iterator[tuple[str, int]]:
     """Each document's text and content hash."""
     for file in files:
         column, line = "text" if file.format == "text" or source.blobs else source.column, 0
         file.fetch()  # here, where a failed download is not taken for a file to skip
         try:
-            for line, row in read_rows(file, None if source.blobs else [column], cut_text):
+            for line, row in read_rows(file, None if source.blobs else [column], piece_chars):
                 text = row[column]
                 if isinstance(text, bytes):
                     text = text.decode()

@@ -66,6 +66,6 @@ def _start_worker(threads: int, stop: Any) -> None:
         stop.poll(None)  # returns when the parent closes its end or dies, even by kill -9
         os._exit(1)
 
-    os.environ.update(RAYON_NUM_THREADS=str(threads), FASTOKENS_BPE_THREADS=str(threads))
+    os.environ.update(RAYON_NUM_THREADS=str(threads), FASTOKENS_BPE_THREADS=str(min(threads, 4)))
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()

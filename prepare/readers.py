@@ -26,7 +26,7 @@ FORMATS = {
 }
 BLOCK = 1 << 20
 MAX_ROW_CHARS = 1 << 26
-# A text file is one document, unless it is longer than this, or one of too few files to hold one of them out.
+# A text file that is longer than this is cut into documents of PIECE_CHARS, or up to twice that.
 MAX_TEXT_CHARS = 1 << 20
 PIECE_CHARS = 1 << 13
 
@@ -40,8 +40,8 @@ def format_of(name: str) -> str:
     return FORMATS.get(path.with_suffix("").suffix if path.suffix in COMPRESSIONS else path.suffix, "text")
 
 
-def read_rows(file: InputFile | Path, columns: list[str] | None = None, cut_text: bool = False) -> Iterator[Row]:
-    """Each row with just `columns`, or whole. A text file gives rows with `text`: one, or with `cut_text` many."""
+def read_rows(file: InputFile | Path, columns: list[str] | None = None, piece_chars: int = 0) -> Iterator[Row]:
+    """Each row with just `columns`, or whole. A text file gives rows with `text`: one, or pieces of `piece_chars`."""
     file = file if isinstance(file, InputFile) else InputFile(str(file))
     kind, name = file.format or format_of(file.name), file.name
     if kind in ("parquet", "arrow"):
@@ -56,7 +56,7 @@ def read_rows(file: InputFile | Path, columns: list[str] | None = None, cut_text
                 yield from _csv_rows(stream, name, columns)
             else:
                 _find_columns(columns, ["text"], f"{name} (plain text)")
-                yield from _text_rows(stream, name, cut_text)
+                yield from _text_rows(stream, name, piece_chars)
     except UnicodeDecodeError:
         line = _first_undecodable_line(path, name)
         raise NotText(f"{name}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
@@ -223,29 +223,29 @@ def _csv_header(head: list[str], name: str, columns: list[str] | None) -> tuple[
     return (wider if wider[0] - first[0] > index else first)[:2]
 
 
-def _text_rows(stream: IO[str], name: str, cut: bool) -> Iterator[Row]:
+def _text_rows(stream: IO[str], name: str, piece_chars: int) -> Iterator[Row]:
     text, line = stream.read(MAX_TEXT_CHARS + 1), 1
     if "\0" in text:
         raise NotText(f"{name} is binary or UTF-16, not UTF-8 text. Save the file as UTF-8, or leave it out.")
-    if not cut and len(text) <= MAX_TEXT_CHARS:
+    if not piece_chars and len(text) <= MAX_TEXT_CHARS:
         yield line, {"text": text}
         return
-    start = 0
+    start, size = 0, piece_chars or PIECE_CHARS
     while True:
-        if len(text) - start <= 3 * PIECE_CHARS:
+        if len(text) - start <= 3 * size:
             text, start = text[start:] + stream.read(BLOCK), 0
-        end = _end_of_piece(text, start)
+        end = _end_of_piece(text, start, size)
         yield line, {"text": text[start:end]}
         if end == len(text):
             return
         start, line = end, line + text.count("\n", start, end)
 
 
-def _end_of_piece(text: str, start: int) -> int:
-    """After the first blank line past PIECE_CHARS; failing that a line end, a space, or anywhere."""
-    if len(text) - start <= 2 * PIECE_CHARS:
+def _end_of_piece(text: str, start: int, size: int) -> int:
+    """After the first blank line past `size`; failing that a line end, a space, or anywhere."""
+    if len(text) - start <= 2 * size:
         return len(text)
     for border in ("\n\n", "\n", " "):
-        if (found := text.find(border, start + PIECE_CHARS, start + 2 * PIECE_CHARS)) >= 0:
+        if (found := text.find(border, start + size, start + 2 * size)) >= 0:
             return found + (len(border) if border != " " else 0)
-    return start + PIECE_CHARS
+    return start + size

@@ -15,6 +15,7 @@ from fsspec.utils import glob_translate
 
 from litkiln.errors import UserError
 from litkiln.files import write_json
+from litkiln.progress import say
 from prepare.shards import open_location
 from prepare.sources import InputFile, in_natural_order
 from prepare.writer import digest
@@ -40,10 +41,12 @@ def with_retries(action: Callable[[], T], name: str) -> T:
             refused = 400 <= status < 500 and status not in (408, 429)
             local = isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError | TimeoutError)
             wait = None if refused or local or isinstance(error, PermissionError) else next(waits, None)
+            reason = f"the server answered {status}" if status else str(error).strip().split("\n")[0] or repr(error)
             if wait is None:
-                reason = f"the server answered {status}" if status else str(error).strip().split("\n")[0] or repr(error)
                 advice = "Check the name and your access to it." if refused else "The same command continues from here."
                 raise UserError(f"Cannot download {name}: {reason.rstrip('.')}. {advice}") from None
+            if wait >= 4:  # a single hiccup is not worth a line
+                say(f"{name}: {reason.rstrip('.')}. Trying again in {wait} s.")
             time.sleep(wait)
 
 

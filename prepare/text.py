@@ -1,11 +1,12 @@
 """One source of text to a prepared folder: read, hash, encode and write, a part at a time."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from queue import Queue
-from threading import Thread
+from threading import Event, Thread
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,12 @@ import numpy as np
 from litkiln.errors import UserError
 from litkiln.progress import Progress, say
 from prepare.config import Corpus, Source
-from prepare.documents import FEW_FILES, read_documents
+from prepare.documents import piece_size, read_documents
 from prepare.executors import Executor, cores, run_tasks
 from prepare.shards import FORMAT_VERSION, SPLITS, val_threshold
 from prepare.sources import InputFile, Inputs, group, list_inputs
 from prepare.tokenizer import Tokenizer, load_tokenizer
-from prepare.writer import PartWriter, claimed, digest, is_current, publish, read_part
+from prepare.writer import PartWriter, claimed, digest, is_current, publish, read_part, unfinished_bytes
 
 Batch = tuple[list[str], np.ndarray]  # texts and their hashes
 
@@ -35,7 +36,7 @@ _tokenizers: dict[str, Tokenizer] = {}  # by fingerprint, so that a worker loads
 class Task:
     files: list[InputFile]
     source: Source
-    cut_text: bool
+    piece_chars: int
     threshold: int  # hashes below it are for validation
     budget: int | None  # bytes or tokens, whichever the source limits, at which to stop
     tokenizer: str  # its fingerprint; its files are in the work folder
@@ -43,7 +44,7 @@ class Task:
 
     @property
     def folder(self) -> Path:
-        return self.work / digest([describe(self.files, self.source), self.cut_text, self.threshold, self.tokenizer])
+        return self.work / digest([describe(self.files, self.source), self.piece_chars, self.threshold, self.tokenizer])
 
 
 def describe(files: list[InputFile], source: Source) -> list[Any]:
@@ -66,8 +67,9 @@ def prepare_text(corpus: Corpus, name: str, tokenizer: Tokenizer) -> None:
         _tokenizers[tokenizer.fingerprint] = tokenizer
 
         threshold, budget = val_threshold(corpus.val_fraction), source.max_bytes or source.max_tokens
-        first = Task([], source, len(files) < FEW_FILES, threshold, budget, tokenizer.fingerprint, work.absolute())
-        tasks = [replace(first, files=run) for run in group(files)]
+        piece_chars = piece_size(files, corpus.val_fraction)
+        settings = (source, piece_chars, threshold, budget, tokenizer.fingerprint, work.absolute())
+        tasks = [Task(run, *settings) for run in group(files)]
         parts = _write_parts(tasks, corpus.executor, str(out))
         if threshold and _total(parts, "train") and not _total(parts, "val"):
             # So few documents that none fell below the threshold: raise it just past the lowest.
@@ -116,10 +118,10 @@ def write_part(task: Task) -> dict[str, Any]:
     if task.tokenizer not in _tokenizers:
         _tokenizers[task.tokenizer] = load_tokenizer(task.work / task.tokenizer)
     tokenizer = _tokenizers[task.tokenizer]
-    writer = PartWriter(task.folder, np.uint16 if tokenizer.vocab_size <= 1 << 16 else np.int32)
+    writer = PartWriter(task.folder, _dtype(tokenizer))
     dropped: Counter[str] = Counter()
     used, lowest_hash, stopped_at = 0, 1 << 64, None
-    batches = _batches(read_documents(task.files, task.source, task.cut_text, dropped))
+    batches = _batches(read_documents(task.files, task.source, task.piece_chars, dropped))
     for texts, hashes in batches if task.budget else _read_ahead(batches):  # nothing is read past a budget
         ids, lengths = tokenizer.encode_flat(texts)
         ids, lengths = np.insert(ids, np.cumsum(lengths), tokenizer.eos_id), lengths + 1
@@ -147,8 +149,17 @@ def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict
     parts: list[dict[str, Any]] = []
     used = 0
     if executor.kind == "local" and executor.workers is None:
-        executor = replace(executor, workers=min(cores(), 1 + sum(sizes) // BYTES_PER_PROCESS))
-    with Progress(title, budget or sum(sizes)) as progress:
+        # Two cores keep one process busy: it reads on one thread while it encodes on others.
+        executor = replace(executor, workers=max(1, min(cores() // 2, sum(sizes) // BYTES_PER_PROCESS)))
+
+    def status() -> tuple[int, str]:
+        finished = sum(part["counts"][split]["tokens"] for part in parts for split in SPLITS)
+        tokens = (
+            finished + unfinished_bytes(tasks[0].work) // np.dtype(_dtype(_tokenizers[tasks[0].tokenizer])).itemsize
+        )
+        return used if budget else sum(sizes[: len(parts)]), f"{tokens / 1e6:,.0f}M tokens"
+
+    with Progress(title, budget or sum(sizes)) as progress, _every_second(lambda: progress.update(*status())):
         while len(parts) < len(tasks) and not (budget and used >= budget):
             wave = tasks[len(parts) :]
             if budget:
@@ -163,8 +174,26 @@ def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict
                     (part,) = run_tasks(write_part, [replace(task, budget=budget - used)], executor, logs)
                 parts.append(part)
                 used += part["used"]
-                progress.update(used if budget else sum(sizes[: len(parts)]))
     return parts
+
+
+@contextmanager
+def _every_second(action: Callable[[], None]) -> Iterator[None]:
+    def repeat() -> None:
+        while not done.wait(1):
+            action()
+
+    done, thread = Event(), Thread(target=repeat)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def _dtype(tokenizer: Tokenizer) -> type:
+    return np.uint16 if tokenizer.vocab_size <= 1 << 16 else np.int32
 
 
 def _batches(documents: Iterator[tuple[str, int]]) -> Iterator[Batch]:

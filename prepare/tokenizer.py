@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import json
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -97,6 +98,8 @@ class Tokenizer:
     @cached_property
     def fast_encoder(self) -> Any:
         """fastokens' encoder, or None where it refuses this tokenizer or gives other ids."""
+        # Each of its threads fills a cache of up to 90 MB, and more than four would only wait for the reader.
+        os.environ.setdefault("FASTOKENS_BPE_THREADS", "4")
         import fastokens
 
         added = [token.content for token in self.reference.get_added_tokens_decoder().values()]

@@ -1,5 +1,6 @@
 """Write a prepared folder: parts first, each on its own and in any process, then all of them published at once."""
 
+import errno
 import json
 import os
 import shutil
@@ -38,8 +39,13 @@ def claimed(out: Path) -> Iterator[Path]:
     check_ours(out)
     out.mkdir(parents=True, exist_ok=True)
     (out / MARKER).touch()
-    with locked(out):
-        yield out / ".work"
+    try:
+        with locked(out):
+            yield out / ".work"
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OSError(error.errno, f"The disk is full. Free some space for {out} and run this again.") from None
 
 
 def is_current(out: Path, key: str) -> bool:
@@ -135,6 +141,14 @@ def read_part(folder: Path) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     return part
+
+
+def unfinished_bytes(work: Path) -> int:
+    """How much the parts that are being written hold so far, in whichever process or on whichever machine."""
+    try:
+        return sum(path.stat().st_size for path in work.glob("*.attempt-*/*/chunk-*"))
+    except OSError:  # one has just been finished
+        return 0
 
 
 def publish(out: Path, folders: Sequence[Path], tokenizer: Tokenizer, **fields: Any) -> dict[str, Any]:

@@ -1,5 +1,9 @@
 import json
+import os
 import random
+import shutil
+import sys
+import tempfile
 
 import numpy as np
 import pytest
@@ -9,6 +13,20 @@ from prepare.command import main
 from prepare.config import NewTokenizer
 from prepare.shards import Shards
 from prepare.tokenizer import load_tokenizer
+
+# Runs an array job's tasks one by one. The batch script, and all that it starts, is datatrove's real code.
+SBATCH = r"""
+import os, re, subprocess, sys
+script = open(sys.argv[-1]).read()
+assert "#SBATCH --wait\n" in script and "#SBATCH --partition=cpu\n" in script
+codes = [
+    subprocess.run(["bash", sys.argv[-1]], stdout=sys.stderr, cwd="/",
+                   env=os.environ | {"SLURM_ARRAY_TASK_ID": str(task), "SLURM_NODELIST": "localhost"}).returncode
+    for task in range(int(re.search(r"--array=0-(\d+)", script)[1]) + 1)
+]
+print("Submitted batch job 1")
+sys.exit(max(codes))
+"""
 
 
 class Workshop:
@@ -72,3 +90,25 @@ def shop(tmp_path, workshop_tokenizer):
 def small_tasks(monkeypatch):
     """Every input file is a task of its own, as large ones are."""
     monkeypatch.setattr("prepare.sources.TASK_BYTES", 1)
+
+
+@pytest.fixture
+def slurm(shop, monkeypatch):
+    programs = {"sbatch": f"#!{sys.executable}{SBATCH}", "scontrol": "#!/bin/sh\necho localhost"}
+    for name, program in (programs | {"srun": '#!/bin/sh\nshift 3\nexec "$@"'}).items():
+        shop.write(f"bin/{name}", program).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{shop.folder / 'bin'}:{os.environ['PATH']}")
+
+
+@pytest.fixture
+def ray_cluster(monkeypatch):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback alone
+    ray = pytest.importorskip("ray")
+    # That process asks the cloud's metadata service where it is and reports home, even with usage statistics off.
+    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
+    folder = tempfile.mkdtemp()  # short, for the names of Ray's sockets
+    ray.init("local", num_cpus=2, num_gpus=0, object_store_memory=100 << 20, include_dashboard=False, _temp_dir=folder)
+    assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
+    yield
+    ray.shutdown()
+    shutil.rmtree(folder, ignore_errors=True)

@@ -1,7 +1,4 @@
-import os
 import shutil
-import sys
-import tempfile
 
 import pytest
 
@@ -9,42 +6,7 @@ from litkiln.errors import UserError
 
 pytest.importorskip("datatrove")
 
-# Runs an array job's tasks one by one. The batch script, and all that it starts, is datatrove's real code.
-SBATCH = r"""
-import os, re, subprocess, sys
-script = open(sys.argv[-1]).read()
-assert "#SBATCH --wait\n" in script and "#SBATCH --partition=cpu\n" in script
-codes = [
-    subprocess.run(["bash", sys.argv[-1]], stdout=sys.stderr, cwd="/",
-                   env=os.environ | {"SLURM_ARRAY_TASK_ID": str(task), "SLURM_NODELIST": "localhost"}).returncode
-    for task in range(int(re.search(r"--array=0-(\d+)", script)[1]) + 1)
-]
-print("Submitted batch job 1")
-sys.exit(max(codes))
-"""
 SLURM = {"kind": "slurm", "options": {"partition": "cpu", "time": "00:10:00"}}
-
-
-@pytest.fixture
-def slurm(shop, monkeypatch):
-    programs = {"sbatch": f"#!{sys.executable}{SBATCH}", "scontrol": "#!/bin/sh\necho localhost"}
-    for name, program in (programs | {"srun": '#!/bin/sh\nshift 3\nexec "$@"'}).items():
-        shop.write(f"bin/{name}", program).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{shop.folder / 'bin'}:{os.environ['PATH']}")
-
-
-@pytest.fixture
-def ray_cluster(monkeypatch):
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Ray's switch for loopback alone
-    ray = pytest.importorskip("ray")
-    # That process asks the cloud's metadata service where it is and reports home, even with usage statistics off.
-    monkeypatch.setattr("ray._private.node.Node.start_api_server", lambda *_, **__: None)
-    folder = tempfile.mkdtemp()  # short, for the names of Ray's sockets
-    ray.init("local", num_cpus=2, num_gpus=0, object_store_memory=100 << 20, include_dashboard=False, _temp_dir=folder)
-    assert ray.nodes()[0]["NodeManagerAddress"] == "127.0.0.1"
-    yield
-    ray.shutdown()
-    shutil.rmtree(folder, ignore_errors=True)
 
 
 def assert_equals_one_process(shop, executor):

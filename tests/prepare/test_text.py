@@ -66,8 +66,9 @@ def test_a_tiny_corpus_still_holds_a_document_out(shop):
     assert len(shop.prepare(shop.folder / "a.jsonl", "--val-fraction", 0).val) == 0
 
 
-def test_one_text_file_gives_both_splits(shop):
-    paragraphs = shop.texts(600)
+@pytest.mark.parametrize("count", [40, 2000])
+def test_one_text_file_gives_both_splits(shop, count):
+    paragraphs = shop.texts(count)
     shards = shop.prepare(shop.write("book.txt", "\n\n".join(paragraphs)))
     train, val = ("\n\n".join(shop.documents(shards, split)).split("\n\n") for split in ("train", "val"))
     assert sorted(filter(None, train + val)) == sorted(paragraphs)
@@ -221,7 +222,8 @@ def test_a_disk_that_fills_at_any_write_keeps_the_old_shards_whole(shop, monkeyp
         try:
             new = shop.prepare(path, "--val-fraction", 0.3)
             break
-        except OSError:
+        except OSError as error:
+            assert "The disk is full" in str(error)
             assert shop.documents(Shards(shop.out)) == old
     assert room > 5 and sorted(shop.documents(new)) == sorted(shop.texts(20, seed=1))
 
@@ -250,7 +252,12 @@ def test_two_commands_cannot_write_one_folder(shop):
 
 def test_a_tokenizer_is_trained_once_on_training_text_in_the_mixs_ratio(shop, monkeypatch):
     samples, train_bpe = [], bpe.train_bpe
-    monkeypatch.setattr(bpe, "train_bpe", lambda texts, how: samples.append(list(texts)) or train_bpe(samples[-1], how))
+
+    def spy(texts, settings):
+        samples.append([])
+        return train_bpe((samples[-1].append(text) or text for text in texts), settings)
+
+    monkeypatch.setattr(bpe, "train_bpe", spy)
     sources = {
         name: {"path": str(shop.write(f"{name}.jsonl", shop.texts(1000, seed))), "max_bytes": budget}
         for seed, (name, budget) in enumerate({"s": 300_000, "t": 100_000}.items())
@@ -266,6 +273,9 @@ def test_a_tokenizer_is_trained_once_on_training_text_in_the_mixs_ratio(shop, mo
     shop.write("t.jsonl", shop.texts(1000, seed=2))
     shop.prepare_config(None, **settings)
     assert len(samples) == 2
+    shop.write("t.jsonl", '{"text": "a"}\n{')
+    with pytest.raises(UserError, match=r"t\.jsonl, line 2"):
+        shop.prepare_config(None, **settings | {"tokenizer": {"vocab_size": 300}})
 
 
 def test_the_demo_corpus(tmp_path, monkeypatch, shop):
