@@ -58,6 +58,8 @@ def planted_rows(data: Path) -> dict[str, list[dict[str, Any]]]:
             for row in read(data / "evals/sanitized-mbpp.json.gz")
             if row["task_id"] in problems and row["prompt"] != problems[row["task_id"]]["text"]
         ]
+    # Model-written from the statements of 40 random test problems, without sight of their solutions.
+    rows["reworded freely, solved anew"] = read(Path(__file__).with_name("mbpp_rewritten.jsonl"))
     return rows
 
 

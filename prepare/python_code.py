@@ -7,12 +7,12 @@ import keyword
 import re
 
 _FENCED = re.compile(
-    r"^[ \t]*```[ \t]*([\w+#-]*)[^\n`]*\n(.*?)(?:^[ \t]*```|```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE
+    r"^[ \t]*```[ \t]*+([\w+#-]*+)[^\n`]*+\n(.*?)(?:^[ \t]*```|```[ \t\r]*$|\Z)", re.DOTALL | re.MULTILINE
 )
 _PYTHON_FENCES = {"", "py", "py3", "python", "python3"}
-_STRING = r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+STRING = r"""(?<!\\)(?:"(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+')"""
 _DOCSTRING = r'"""[\s\S]*?"""' + r"|'''[\s\S]*?'''"
-_COMMENT = re.compile(rf"{_DOCSTRING}|({_STRING})|#.*")
+_COMMENT = re.compile(rf"{_DOCSTRING}|({STRING})|#.*")
 _FUNCTION = re.compile(r"^[ \t]*(?:async[ \t]+)?def[ \t]+(\w+)[ \t]*\((?!\s*(?:self|cls)\b)", re.MULTILINE)
 _TOP_FUNCTION = re.compile(r"^def[ \t]+(\w+)", re.MULTILINE)
 _MODULE = r"[\w.]+(?: +as +\w+)?"
@@ -20,7 +20,7 @@ _IMPORT = re.compile(
     rf"^[ \t]*(?:from +([\w.]+) +import\b.*|import +({_MODULE}(?: *, *{_MODULE})*)(?=[ \t\r]*(?:;|$)))", re.MULTILINE
 )
 _SIGNATURE = re.compile(r"\bdef[ \t]+(\w+)[ \t]*\((?:[^()]|\([^()]*+\))*+\)[^:\n]*:")
-_TOKEN = re.compile(rf"({_STRING})|(\.?[^\W\d]\w*)([ \t]*\()?|([^\s\w(),;\\]|\d+)")
+_TOKEN = re.compile(rf"({STRING})|(\.?[^\W\d]\w*)([ \t]*\()?|([^\s\w(),;\\]|\d+)")
 _KEYWORDS = frozenset(keyword.kwlist)
 
 

@@ -8,12 +8,12 @@ from pathlib import PurePosixPath
 from datatrove.data import Document
 
 from prepare.curate.step import Step, Verdict, column, first_broken
-from prepare.python_code import without_comments
+from prepare.python_code import STRING, without_comments
 
-C_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|(//.*|/\*[\s\S]*?(?:\*/|\Z))""")
+C_COMMENT = re.compile(rf"{STRING}|(//.*|/\*[\s\S]*?(?:\*/|\Z))")
 # A `#` must not be followed by a letter, or C's `#include` would count as a comment.
 HEADER = re.compile(
-    r"(#!.*\n)?\s*((?>/\*[\s\S]*?\*/|<!--[\s\S]*?-->)|(?:\s*(?://|--|#(?![a-z])).*\n)++)\s*?(?:\n|\Z|^)", re.M
+    r"(#!.*\n)?\s*+((?>/\*[\s\S]*?\*/|<!--[\s\S]*?-->)|(?:\s*+(?://|--|#(?![a-z])).*\n)++)\s*?(?:\n|\Z|^)", re.M
 )
 LICENCE = re.compile(r"copyright|licen[sc]e", re.IGNORECASE)
 DATA_EXTENSIONS = ["json", "json5", "jsonl", "jsonld", "jsoniq", "csv", "tsv", "svg", "asm", "s"]

@@ -63,7 +63,7 @@ def curate(source: RawSource, steps: list[tuple[str, Step]], out: Path, executor
         (staged / "documents").mkdir()
         for number, part in enumerate(parts):
             (staged / part.relative_to(work) / DOCUMENTS).rename(staged / "documents" / f"{number:05}.jsonl.gz")
-        settings = [{"step": "read"}, *({"step": name, "settings": values} for name, _, values in rules)]
+        settings: list[dict[str, Any]] = [{"step": "read"}, *({"step": n, "settings": keys} for n, _, keys in rules)]
         report = {
             "format_version": FORMAT_VERSION,
             "kind": "curated",

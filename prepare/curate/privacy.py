@@ -29,7 +29,6 @@ DETECTORS = (
     "github_token.GitHubTokenDetector",
     "gitlab_token.GitLabTokenDetector",
     "mailchimp.MailchimpDetector",
-    "npm.NpmDetector",
     "openai.OpenAIDetector",
     "private_key.PrivateKeyDetector",
     "pypi_token.PypiTokenDetector",

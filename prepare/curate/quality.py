@@ -126,7 +126,7 @@ class Length(Step):
 class Column(Step):
     """Removes a document by another column of its row: too few votes, a banned forum."""
 
-    name: str
+    name: str = field()  # or it would take datatrove's `name` for its default
     min: float | None = None
     exclude: list[Any] = field(default_factory=list)
 

@@ -58,6 +58,7 @@ class Tally:
     def show(self, reason: str, origin: str, text: str) -> None:
         if len(shown := self.examples.setdefault(reason, [])) < EXAMPLES:
             # The report gets passed around, and these are the very documents that were not cleaned.
+            text = text[: 10 * EXAMPLE_CHARS]
             text = "(holds a credential)" if has_secret(text) else mask(text)[0][:EXAMPLE_CHARS]
             shown.append({"origin": origin, "text": text})
 

@@ -11,7 +11,7 @@ Conversation = list[dict[str, str]]
 MESSAGES = ("messages", "conversations", "conversation")
 PROMPTS = ("instruction", "prompt", "question", "query", "problem", "input")
 CONTEXTS = ("input", "context")
-REPLIES = ("output", "response", "completion", "answer")
+REPLIES = ("output", "response", "completion", "solution", "answer")
 SYSTEMS = ("system", "system_prompt")
 ROLES = {"human": "user", "gpt": "assistant"}  # ShareGPT's names
 

@@ -178,7 +178,7 @@ def _pack(writer: PartWriter, split: str, kept: np.ndarray, tasks: list[Task], b
         blocks = np.concatenate([fill_block(block, block_size, pad_id) for block in examples])
         rows = kept[np.concatenate(batch)]
         counts = {"examples": len(rows), "example_tokens": rows["length"].sum(), "bytes": rows["bytes"].sum()}
-        writer.add(split, blocks, rows["first_prompt"], target_tokens=np.count_nonzero(blocks & TARGET), **counts)
+        writer.add(split, blocks, rows["first_prompt"], target_tokens=((blocks & TARGET) != 0).sum(), **counts)
 
 
 class _Tokens:

@@ -124,4 +124,6 @@ def _compile(source: str, named_tokens: dict[str, str]) -> jinja2.Template:
     )
     # transformers' own {% generation %} tag only marks replies, which `render` finds by itself.
     source = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", source)
-    return environment.from_string(re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", source))
+    template = environment.from_string(re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", source))
+    template.globals = dict(template.globals)  # copying Jinja's ChainMap would be most of each rendering
+    return template

@@ -9,7 +9,6 @@ import yaml
 
 from litkiln.errors import UserError
 from litkiln.settings import config_hub_path, read_settings, read_yaml
-from prepare import sources
 from prepare.attempts import attempt
 from prepare.command import main as prepare
 from prepare.curate import pipeline
@@ -17,6 +16,7 @@ from prepare.curate.command import main
 from prepare.curate.config import Curation
 from prepare.shards import Shards
 from prepare.tokenizer import load_tokenizer
+from tests.prepare.test_cluster import ray_cluster, slurm  # noqa: F401
 
 DOLMA = config_hub_path("prepare", "curate-dolma.yaml")
 VOCABULARY = {
@@ -51,9 +51,8 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture
-def config(tmp_path, model, monkeypatch):
+def config(tmp_path, model, small_tasks):
     """Dolma's web pipeline as shipped, with local models and a local benchmark, on three files that are a task each."""
-    monkeypatch.setattr(sources, "TASK_BYTES", 1)
     rng = random.Random(1)
     files = [
         [page(0), page(1, "de"), "Too short, and that is the end.", f"Home | About\n{page(2)}", " "],
@@ -117,12 +116,25 @@ def test_dolmas_web_pipeline_removes_masks_and_accounts_for_everything(curate, c
     assert "ann@" not in json.dumps(report) and "too few words 1" in capsys.readouterr().out
 
 
-def test_output_is_the_same_for_any_workers(curate, tmp_path):
+def test_output_is_the_same_for_any_workers(curate, shop):
     assert curate() == curate("--workers", "2", out="two")
-    written = [
-        [file.read_bytes() for file in sorted(tmp_path.glob(f"{out}/web/documents/*"))] for out in ("out", "two")
-    ]
-    assert written[0] == written[1]
+    assert shop.contents(shop.folder / "two") == shop.contents(shop.out)
+
+
+@pytest.mark.parametrize(
+    ("fixture", "executor"),
+    [
+        ("ray_cluster", {"kind": "ray", "options": {"mem_per_cpu_gb": 0.1}}),
+        ("slurm", {"kind": "slurm", "options": {"partition": "cpu", "time": "00:10:00"}}),
+    ],
+)
+def test_a_cluster_writes_what_one_process_does(curate, config, shop, request, capsys, fixture, executor):
+    del config["pipelines"]["web"][1:3]  # one deduplication is enough, and each starts tasks
+    curate()
+    request.getfixturevalue(fixture)
+    curate(out="cluster", executor=executor)
+    assert shop.contents(shop.folder / "cluster") == shop.contents(shop.out)
+    assert capsys.readouterr().err.count(f"Running 3 tasks on {executor['kind']}") == 2
 
 
 @pytest.mark.parametrize("stop_at", [1, 4, 10])
@@ -164,6 +176,7 @@ def test_the_later_of_two_attempts_at_a_task_changes_nothing(tmp_path):
     ("step", "message"),
     [
         ("gofer", r"pipelines.web\[0\]` must be one step.*gopher"),
+        ({"column": {"min": 3}}, r"column\.name` is missing"),
         ({"gopher": {"min_word": 3}}, "Did you mean `min_words`"),
         ({"classifier": {"model": "missing.bin", "label": "x"}}, "no fastText model at"),
         ({"classifier": {"model": __file__, "label": "x"}}, "is not a fastText model"),

@@ -140,7 +140,9 @@ def test_only_an_opening_licence_comment_is_deleted(text, expected):
     assert run(LicenceHeader(), text) == (expected or text)
 
 
-def test_datatroves_own_steps_run():
+def test_our_steps_run_in_datatrove_and_its_steps_here():
+    documents = (Document(text, "") for text in (f"Menu\n{PROSE}.", "Too short."))
+    assert [doc.text for doc in C4()(Gopher()(documents))] == [f"{PROSE}."]
     assert Datatrove("RegexFilter", {"regex_exp": "spam"}).filter(Document("spam", "")) is False
     assert run(Datatrove("SymbolLinesFormatter"), "One.\n----\nTwo.") == "One.\nTwo."
     with pytest.raises(UserError, match=r"no step 'Gopher'.*GopherQualityFilter"):
