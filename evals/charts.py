@@ -3,6 +3,7 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -14,7 +15,7 @@ from export.history import format_count
 
 MOST_POINTS = 800
 INK, FAINT = "#6b6862", "#e9e6e0"
-STYLE = {
+STYLE: Any = {
     "font.size": 9,
     "svg.fonttype": "none",  # the browser draws the text, in the page's font
     "axes.edgecolor": "#c9c5bd",
@@ -34,6 +35,7 @@ class Line:
     color: str
     tokens: Sequence[float]
     values: Sequence[float]
+    cooldown: tuple[float, float] | None = None  # the stretch of tokens in which its run cooled down
     errors: Sequence[float] | None = None
     faint: bool = False
 
@@ -43,7 +45,6 @@ class Chart:
     title: str
     note: str
     lines: list[Line]
-    cooldowns: list[tuple[float, float]]  # stretches of tokens to shade
     baselines: dict[str, float] = field(default_factory=dict)
     scale: str = "plain"  # or "share", "loss", "from zero"
     wide: bool = False
@@ -54,18 +55,18 @@ class Chart:
         return {line.label: line.color for line in self.lines}
 
     def svg(self) -> str:
-        with rc_context({**STYLE, "svg.hashsalt": self.title}):
+        with rc_context(STYLE | {"svg.hashsalt": self.title}):
             width, height = (10, 3.3) if self.wide else (4.8, 2.5)
             figure = Figure(figsize=(width, height))
             axes = figure.add_axes((0.58 / width, 0.42 / height, 1 - 0.75 / width, 1 - 0.5 / height))
             for line in self.lines:
-                draw_line(axes, line)
+                draw_line(axes, line, dots=self.scale != "from zero")
             for place, (name, value) in enumerate(self.baselines.items()):
                 axes.axhline(value, color=INK, linewidth=0.7, linestyle=(0, (4, 4)))
-                where = {"xycoords": ("axes fraction", "data"), "xytext": (0, 3), "textcoords": "offset points"}
-                axes.annotate(name, (0.01 + 0.14 * place, value), color=INK, fontsize=8, **where)
-            for start, end in merged(self.cooldowns):
-                axes.axvspan(start, end, color="#5b8db8", alpha=0.09, linewidth=0)
+                where: Any = {"xycoords": ("axes fraction", "data"), "xytext": (0, 3), "textcoords": "offset points"}
+                axes.annotate(name, (0.99 - 0.13 * place, value), color=INK, fontsize=8, ha="right", **where)
+            for color, (start, end) in {line.color: line.cooldown for line in self.lines if line.cooldown}.items():
+                axes.axvspan(start, end, color=color, alpha=0.07, linewidth=0)
             self.draw_axes(axes)
             text = io.StringIO()
             figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Type")))
@@ -76,10 +77,12 @@ class Chart:
         axes.grid(axis="y", color=FAINT)
         axes.set_axisbelow(True)
         axes.set_xlabel("tokens", loc="right", labelpad=2)
-        axes.set_xlim(0, 1.02 * max(1, *(max(line.tokens) for line in self.lines)))
+        first, last = min(line.tokens[0] for line in self.lines), max(line.tokens[-1] for line in self.lines)
+        start = first if last / 2 < first < last else 0  # a late stage alone gets the whole width
+        axes.set_xlim(start - 0.01 * (last - start), last + 0.02 * max(last - start, 1))
         axes.xaxis.set_major_locator(MaxNLocator(8 if self.wide else 5, steps=[1, 2, 2.5, 5, 10]))
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda tokens, _: format_count(tokens)))
-        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda tokens, _: format_count(tokens, digits=5)))
+        axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=4))
         if self.scale == "share":
             low, high = axes.get_ylim()
             axes.set_ylim(max(low, -0.002), min(max(high, 0.05), 1.01))
@@ -89,14 +92,13 @@ class Chart:
             axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: format_count(y) if y >= 1 else f"{y:.3g}"))
         elif self.scale == "loss":
             # The first steps' losses would flatten the rest. A later spike stays in view.
-            end = axes.get_xlim()[1]
-            later = [y for line in self.lines for y in after(line, min(0.06 * end, max(line.tokens) / 2))]
+            later = [y for line in self.lines for y in after(line, min(0.06 * last, line.tokens[-1] / 2))]
             low, high = min(min(line.values) for line in self.lines), max(later)
             if high > low:
                 axes.set_ylim(low - 0.06 * (high - low), min(axes.get_ylim()[1], high + 0.25 * (high - low)))
 
 
-def draw_line(axes: Axes, line: Line) -> None:
+def draw_line(axes: Axes, line: Line, dots: bool) -> None:
     tokens, values = np.array(line.tokens, float), np.array(line.values, float)
     if line.errors is not None:
         errors = np.array(line.errors, float)
@@ -108,21 +110,10 @@ def draw_line(axes: Axes, line: Line) -> None:
         stretches = np.array_split(np.arange(len(tokens)), MOST_POINTS // 2)
         kept = np.unique([rows[[values[rows].argmin(), values[rows].argmax()]] for rows in stretches])
         tokens, values = tokens[kept], values[kept]
-    marker = "o" if len(tokens) == 1 or line.errors is not None else None
-    look = {"alpha": 0.35, "linewidth": 0.9} if line.faint else {"linewidth": 1.7}
+    marker = "o" if len(tokens) == 1 or (dots and len(tokens) <= 30 and not line.faint) else None
+    look: Any = {"alpha": 0.35, "linewidth": 0.9} if line.faint else {"linewidth": 1.7 if len(tokens) < 100 else 1.2}
     axes.plot(tokens, values, color=line.color, marker=marker, markersize=3.5, **look)
 
 
 def after(line: Line, start: float) -> list[float]:
     return [value for tokens, value in zip(line.tokens, line.values, strict=True) if tokens >= start]
-
-
-def merged(spans: list[tuple[float, float]]) -> list[tuple[float, float]]:
-    """Overlapping stretches as one, so that the shading is even."""
-    result: list[tuple[float, float]] = []
-    for start, end in sorted(spans):
-        if result and start <= result[-1][1]:
-            start, earlier_end = result.pop()
-            end = max(end, earlier_end)
-        result.append((start, end))
-    return result

@@ -50,11 +50,24 @@ class Shown:
     def offset(self) -> int:
         return tokens_before(self.run.record)
 
+    @property
+    def cooldown(self) -> tuple[float, float] | None:
+        """The stretch of tokens in which the run's rate fell from a plateau."""
+        record, rows = self.run.record, self.run.metrics
+        schedule = record["settings"]["schedule"]
+        if rows and record["stage"] == "cooldown":
+            return tokens_at_start(record), self.offset + rows[-1]["tokens"]
+        if rows and schedule["shape"] == "plateau" and rows[-1]["step"] > schedule["decay_from"]:
+            start = np.interp(schedule["decay_from"], [row["step"] for row in rows], [row["tokens"] for row in rows])
+            return self.offset + float(start), self.offset + rows[-1]["tokens"]
+        return None
+
     def line(self, key: str, faint: bool = False) -> list[Line]:
         """The run's logged `key` as a line, or nothing if it has none."""
         rows = [row for row in self.run.curve(key) if math.isfinite(row[key])]
         tokens = [self.offset + row["tokens"] for row in rows]
-        return [Line(self.name, self.color, tokens, [row[key] for row in rows], faint=faint)] if rows else []
+        values = [row[key] for row in rows]
+        return [Line(self.name, self.color, tokens, values, self.cooldown, faint=faint)] if rows else []
 
     def results(self, task: str) -> list[tuple[Json, Json]]:
         """(model, result) for each checkpoint that was scored on `task`, oldest first."""
@@ -124,20 +137,6 @@ def tokens_at_start(record: Json) -> int:
     return tokens_before(record) + (record["parent"]["tokens"] if record["stage"] == "cooldown" else 0)
 
 
-def cooldowns(shown: list[Shown]) -> list[tuple[float, float]]:
-    """The stretches in which a rate falls from its plateau."""
-    spans = []
-    for each in shown:
-        record, rows = each.run.record, each.run.metrics
-        schedule = record["settings"]["schedule"]
-        if rows and record["stage"] == "cooldown":
-            spans.append((tokens_at_start(record), each.offset + rows[-1]["tokens"]))
-        elif rows and schedule["shape"] == "plateau" and rows[-1]["step"] > schedule["decay_from"]:
-            start = np.interp(schedule["decay_from"], *([row[key] for row in rows] for key in ("step", "tokens")))
-            spans.append((each.offset + float(start), each.offset + rows[-1]["tokens"]))
-    return spans
-
-
 def summary(run: Run) -> Json:
     last = run.metrics[-1] if run.metrics else {}
     speeds = sorted(row["tokens_per_second"] for row in run.curve("tokens_per_second"))
@@ -153,21 +152,19 @@ def summary(run: Run) -> Json:
 
 
 def training_charts(shown: list[Shown]) -> list[Chart]:
-    spans = cooldowns(shown)
-
     def lines(key: str, faint: bool = False) -> list[Line]:
         return [line for each in shown for line in each.line(key, faint)]
 
     def loss_chart(title: str, suffix: str = "") -> Chart:
         both = lines(f"loss{suffix}", faint=True) + lines(f"val_loss{suffix}")
-        return Chart(title, "validation, with training in a lighter line", both, spans, scale="loss", wide=not suffix)
+        return Chart(title, "validation, with training in a lighter line", both, scale="loss", wide=not suffix)
 
     sources = dict.fromkeys(source["name"] for each in shown for source in each.run.record.get("data", []))
     return [
         loss_chart("Loss"),
         *(loss_chart(f"Loss on {source}", f"/{source}") for source in sources if len(sources) > 1),
-        Chart("Learning rate", "", lines("lr"), spans, scale="from zero"),
-        Chart("Gradient norm", "before clipping", lines("grad_norm"), spans, scale="from zero"),
+        Chart("Learning rate", "", lines("lr"), scale="from zero"),
+        Chart("Gradient norm", "before clipping", lines("grad_norm"), scale="from zero"),
     ]
 
 
@@ -190,10 +187,10 @@ def task_chart(shown: list[Shown], task: str) -> Chart | None:
             points.insert(0, (branch, before[metric], before[f"{metric}_stderr"] or 0))
         if points:
             tokens, values, errors = zip(*points, strict=True)
-            lines.append(Line(each.name, each.color, tokens, values, errors))
+            lines.append(Line(each.name, each.color, tokens, values, each.cooldown, errors))
     baselines = {name: scored[-1][name] for name in ("chance", "majority") if scored[-1].get(name) is not None}
     scale = "share" if is_share(metric) else "plain"
-    return Chart(task, f"{metric}, ± one standard error", lines, cooldowns(shown), baselines, scale) if lines else None
+    return Chart(task, f"{metric}, ± one standard error", lines, baselines, scale) if lines else None
 
 
 def score_table(shown: list[Shown], tasks: list[str]) -> list[Json]:

@@ -54,27 +54,28 @@ def export(
     check_replaceable(out)
     # Imported here, so that --help and a refused folder are answered at once.
     from export.card import model_card
-    from export.folder import write_model
+    from export.folder import exported_config, write_model
     from export.llama_cpp import check_gguf_possible, write_gguf
     from export.parity import check_parity
+    from prepare.tokenizer import load_tokenizer
     from recipes.checkpoint import PROGRESS, WEIGHTS, find_checkpoint, read_config, read_json, verify_file
     from recipes.huggingface import counterpart
 
     checkpoint = find_checkpoint(checkpoint)
-    config = read_config(checkpoint)
-    family = counterpart(config)
+    tokenizer = load_tokenizer(checkpoint)
+    config = exported_config(read_config(checkpoint), tokenizer)
     if gguf:
-        check_gguf_possible(checkpoint, config)
+        check_gguf_possible(config, tokenizer)
     verify_file(checkpoint / WEIGHTS)
     position = read_json(checkpoint / PROGRESS) or {}
 
     with staged_folder(out) as folder:
-        say(f"Writing {checkpoint} as {family.class_name} in {dtype}")
-        write_model(checkpoint, folder, dtype, shard_bytes)
+        say(f"Writing {checkpoint} as {counterpart(config).class_name} in {dtype}")
+        write_model(checkpoint, config, folder, dtype, shard_bytes)
         if gguf:
             say("Writing model.gguf")
             write_gguf(folder, config, out.resolve().name)
-        record = {
+        record: Json = {
             "format_version": FORMAT_VERSION,
             "checkpoint": os.path.relpath(checkpoint.resolve(), out.resolve()),
             "weights_sha256": sha256(checkpoint / WEIGHTS),

@@ -1,38 +1,50 @@
 """Writing the files that transformers loads."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import torch
+from litgpt import GPT, Config
 from safetensors.torch import save_file
 
-from export.tokenizer import trained_with, write_tokenizer
+from export.tokenizer import follows_qwens_rules, trained_with, write_tokenizer
 from litkiln.errors import UserError
 from litkiln.files import write_json
 from prepare.sft.template import ChatTemplate
+from prepare.tokenizer import Tokenizer
 from recipes.checkpoint import load_model
-from recipes.huggingface import huggingface_settings, huggingface_weights
+from recipes.huggingface import QWEN2, counterpart, huggingface_settings, huggingface_weights
 
 
-def write_model(checkpoint: Path, folder: Path, dtype: str, shard_bytes: int) -> None:
-    model = load_model(checkpoint)
-    architecture = huggingface_settings(model.config)
+def exported_config(config: Config, tokenizer: Tokenizer) -> Config:
+    """Later releases of transformers 5 give every Qwen2 model Qwen's rules for splitting text, whatever its files say.
+
+    With other rules, the model goes out as the same function in another class: a Llama whose further biases are 0.
+    """
+    return replace(config, bias=True) if counterpart(config) is QWEN2 and not follows_qwens_rules(tokenizer) else config
+
+
+def write_model(checkpoint: Path, config: Config, folder: Path, dtype: str, shard_bytes: float) -> None:
     tokenizer, bos_id = trained_with(checkpoint)
-    if tokenizer.vocab_size > model.config.padded_vocab_size:
+    if tokenizer.vocab_size > config.padded_vocab_size:
         raise UserError(
             f"The tokenizer in {checkpoint} has {tokenizer.vocab_size:,} tokens and the model only "
-            f"{model.config.padded_vocab_size:,}. Put the tokenizer that it was trained with there."
+            f"{config.padded_vocab_size:,}. Put the tokenizer that it was trained with there."
         )
     write_tokenizer(tokenizer, bos_id, folder)
 
     # No pad id here: it would freeze that token's embedding in later fine-tuning.
     tokens = {"bos_token_id": bos_id, "eos_token_id": tokenizer.eos_id, "pad_token_id": None}
     storage = {"vocab_size": tokenizer.vocab_size, "tie_word_embeddings": False, "dtype": dtype, "torch_dtype": dtype}
-    write_json(folder / "config.json", architecture | tokens | storage)
+    write_json(folder / "config.json", huggingface_settings(config) | tokens | storage)
     stops = list(dict.fromkeys([tokenizer.eos_id, ChatTemplate(tokenizer).end_of_turn_id]))
     write_json(folder / "generation_config.json", tokens | {"eos_token_id": stops, "pad_token_id": tokenizer.eos_id})
 
-    weights = huggingface_weights(model.config, model.state_dict(), tokenizer.vocab_size)
+    with torch.device("meta"):
+        wanted = GPT(config).state_dict()
+    zero_biases = {name: torch.zeros(tensor.shape) for name, tensor in wanted.items() if name.endswith(".bias")}
+    weights = huggingface_weights(config, zero_biases | load_model(checkpoint).state_dict(), tokenizer.vocab_size)
     write_weights(((name, stored(name, tensor, dtype)) for name, tensor in weights), folder, shard_bytes)
 
 
@@ -45,7 +57,7 @@ def stored(name: str, tensor: torch.Tensor, dtype: str) -> torch.Tensor:
     return tensor
 
 
-def write_weights(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, shard_bytes: int) -> None:
+def write_weights(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, shard_bytes: float) -> None:
     """Write safetensors files of at most `shard_bytes` (or one tensor), holding one file's worth at a time."""
     names_by_shard: list[list[str]] = []
     shard: dict[str, torch.Tensor] = {}
@@ -66,7 +78,7 @@ def write_weights(tensors: Iterable[tuple[str, torch.Tensor]], folder: Path, sha
     flush()
 
     count = len(names_by_shard)
-    weight_map = {}
+    weight_map: dict[str, str] = {}
     for number, names in enumerate(names_by_shard):
         file = "model.safetensors" if count == 1 else f"model-{number + 1:05d}-of-{count:05d}.safetensors"
         # safetensors makes its files private to their owner. They should be as readable as the rest.

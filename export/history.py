@@ -102,16 +102,16 @@ def format_score(result: Json, metric: str) -> str:
     return f"{value:,.3f}" + ("" if error is None else f" ± {error:,.3f}")
 
 
-def format_count(count: float) -> str:
+def format_count(count: float, digits: int = 3) -> str:
     for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
         if abs(count) >= size * 0.9995:
-            return f"{count / size:.3g}{suffix}"
-    return f"{count:.3g}"
+            return f"{count / size:.{digits}g}{suffix}"
+    return f"{count:.{digits}g}"
 
 
 def flatten(settings: Json, prefix: str = "") -> Json:
     """Nested settings under dotted names, without those that are unset."""
-    flat = {}
+    flat: Json = {}
     for key, value in settings.items():
         if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{key}.")

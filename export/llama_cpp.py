@@ -14,16 +14,13 @@ import torch
 from litgpt import Config
 from litgpt.model import build_rope_cache
 
+from export.tokenizer import GPT2_SPLIT, QWEN2_SPLIT, split_rules
 from litkiln.errors import UserError
-from prepare.tokenizer import load_tokenizer
+from prepare.tokenizer import Tokenizer, load_tokenizer
 from recipes.huggingface import LLAMA, NEOX, OLMO, QWEN2, counterpart, read_safetensors, swap_row_groups
 
 # llama.cpp does not read a tokenizer's rules for splitting text. It has a list of them built in, by name.
-GPT2_SPLIT = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
-QWEN2_SPLIT = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-SPLIT_NAMES = {
+SPLIT_NAMES: dict[tuple[str | None, ...], str] = {
     (GPT2_SPLIT,): "gpt-2",
     (r"\p{N}", GPT2_SPLIT): "smollm",
     (QWEN2_SPLIT,): "qwen2",
@@ -31,35 +28,23 @@ SPLIT_NAMES = {
 }
 
 
-def check_gguf_possible(checkpoint: Path, config: Config) -> None:
+def check_gguf_possible(config: Config, tokenizer: Tokenizer) -> None:
     try:
         import gguf  # noqa: F401
     except ImportError:
         raise UserError("--gguf needs the gguf package: pip install 'litkiln[gguf]'") from None
     if counterpart(config) in (QWEN2, OLMO) and config.head_size * config.n_head != config.n_embd:
         raise UserError("For this architecture llama.cpp needs head_size × n_head to be n_embd. Leave out --gguf.")
-    split_name(json.loads(load_tokenizer(checkpoint).reference.to_str()))
+    split_name(tokenizer)
 
 
-def split_name(tokenizer: dict[str, Any]) -> str:
-    """llama.cpp's name for the way that this tokenizer.json cuts text before it merges bytes."""
-    splitter = tokenizer["pre_tokenizer"] or {"type": None}
-    steps = splitter.get("pretokenizers", [splitter])
-    rules = []
-    for step in steps:
-        if step["type"] == "ByteLevel" and not step["add_prefix_space"]:
-            rules += [GPT2_SPLIT] if step["use_regex"] else []
-        elif step["type"] == "Digits" and step["individual_digits"]:
-            rules.append(r"\p{N}")
-        else:
-            rules.append(step["pattern"].get("Regex") if step.get("behavior") == "Isolated" else None)
-    is_byte_bpe = tokenizer["model"]["type"] == "BPE" and steps[-1]["type"] == "ByteLevel"
-    if not is_byte_bpe or tuple(rules) not in SPLIT_NAMES:
+def split_name(tokenizer: Tokenizer) -> str:
+    if (rules := split_rules(tokenizer)) not in SPLIT_NAMES:
         raise UserError(
             "llama.cpp would give other ids than this tokenizer. --gguf takes byte-level BPEs that split text as "
             "GPT-2's, SmolLM2's, Qwen2's or Llama 3's do. Leave out --gguf."
         )
-    return SPLIT_NAMES[tuple(rules)]
+    return SPLIT_NAMES[rules]
 
 
 def write_gguf(folder: Path, config: Config, name: str) -> None:
@@ -96,7 +81,8 @@ def write_gguf(folder: Path, config: Config, name: str) -> None:
         elif family in (LLAMA, OLMO) and ("q_proj" in key or "k_proj" in key):
             # For these, llama.cpp rotates neighbouring features together, and not the two halves of a head.
             tensor = tensor.unflatten(0, (-1, 2, config.head_size // 2)).transpose(1, 2).flatten(0, 2)
-        key = names.get_name(key, try_suffixes=(".weight", ".bias"))
+        module, _, kind = key.rpartition(".")
+        key = f"{names[module]}.{kind}"
         if tensor.ndim == 1:  # gains and biases must be float32
             writer.add_tensor(key, tensor.float().numpy())
         elif tensor.dtype == torch.bfloat16:  # which NumPy lacks
@@ -122,14 +108,14 @@ def add_tokenizer(writer: Any, folder: Path) -> None:
     from gguf import TokenType
 
     tokenizer = load_tokenizer(folder)
-    saved = json.loads(tokenizer.reference.to_str())
+    saved = json.loads(tokenizer.definition)
     tokens = [(f"[unused{number}]", TokenType.UNUSED) for number in range(tokenizer.vocab_size)]
     for text, number in saved["model"]["vocab"].items():
         tokens[number] = text, TokenType.NORMAL
     for added in saved["added_tokens"]:
         tokens[added["id"]] = added["content"], TokenType.CONTROL if added["special"] else TokenType.USER_DEFINED
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre(split_name(saved))
+    writer.add_tokenizer_pre(split_name(tokenizer))
     writer.add_token_list([text for text, _ in tokens])
     writer.add_token_types([int(kind) for _, kind in tokens])
     writer.add_token_merges([" ".join(pair) for pair in saved["model"]["merges"]])

@@ -3,7 +3,6 @@
 The two models are never in memory together: LitGPT's answers are recorded first.
 """
 
-import gc
 import json
 import shutil
 import zlib
@@ -75,11 +74,9 @@ def check_parity(checkpoint: Path, folder: Path) -> list[Json]:
     checksums = {name: checksum(tensor) for name, tensor in weights}
     answers = [answer(original, name, text, ids, vocab_size) for name, (text, ids) in prompts.items()]
     del original, weights
-    gc.collect()
 
     say("Checking it: running the export in transformers")
     rows = check_transformers(folder, checksums, answers)
-    gc.collect()
     if (gguf := folder / "model.gguf").exists():
         if shutil.which("llama-server"):
             say("Checking it: running model.gguf in llama.cpp")
@@ -92,7 +89,8 @@ def check_parity(checkpoint: Path, folder: Path) -> list[Json]:
 
 def check_transformers(folder: Path, checksums: dict[str, int], answers: list[Answer]) -> list[Json]:
     logging.disable_progress_bar()
-    model, loading = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    result: Any = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, output_loading_info=True)
+    model, loading = result
     if unmatched := [*loading["missing_keys"], *loading["unexpected_keys"]]:
         raise ParityError(f"transformers finds {unmatched[0]} missing or unexpected")
     # Two prompts touch few of the embeddings, and a young model's logits hardly depend on some of its layers.
@@ -105,7 +103,7 @@ def check_transformers(folder: Path, checksums: dict[str, int], answers: list[An
 def checked_prompts(checkpoint: Path, folder: Path) -> tuple[dict[str, tuple[str, list[int]]], int]:
     """The prompts, as text and ids, and the vocabulary's size. transformers must tokenize as training did."""
     ours, bos_id = trained_with(checkpoint)
-    theirs = AutoTokenizer.from_pretrained(folder)
+    theirs: Any = AutoTokenizer.from_pretrained(folder)
     plain = theirs(PLAIN_PROMPT)["input_ids"]
     start = [] if bos_id is None else [bos_id]
     if plain != start + ours.encode([PLAIN_PROMPT])[0] or theirs.eos_token_id != ours.eos_id:
@@ -159,7 +157,7 @@ def answer(model: GPT, name: str, text: str, text_ids: list[int], vocab_size: in
 def compare_float32(model: Any, expected: Answer) -> Json:
     difference = largest_difference(logits_along(model, expected), expected.logits)
     require_close(expected, "float32", difference, expected.tolerance)
-    return result(expected, "float32", difference, greedy_agreement(model, expected))
+    return finding(expected, "float32", difference, greedy_agreement(model, expected))
 
 
 def compare_bf16(model: Any, expected: Answer) -> Json:
@@ -167,7 +165,7 @@ def compare_bf16(model: Any, expected: Answer) -> Json:
         logits = logits_along(model, expected)
     require_close(expected, "bf16 autocast", largest_difference(logits, expected.logits), expected.bf16_tolerance)
     same = int((logits.argmax(-1) == expected.bf16_logits.argmax(-1)).sum())
-    return result(expected, "bf16 autocast", largest_difference(logits, expected.bf16_logits), same)
+    return finding(expected, "bf16 autocast", largest_difference(logits, expected.bf16_logits), same)
 
 
 def compare_llama_cpp(client: Any, expected: Answer) -> Json:
@@ -181,7 +179,7 @@ def compare_llama_cpp(client: Any, expected: Answer) -> Json:
     # llama.cpp keeps keys, values and some activations in 16 bits.
     difference = float(torch.cat(differences).abs().max())
     require_close(expected, "llama.cpp", difference, expected.bf16_tolerance)
-    return result(expected, "llama.cpp", difference, same)
+    return finding(expected, "llama.cpp", difference, same)
 
 
 def logits_along(model: Any, expected: Answer) -> torch.Tensor:
@@ -216,7 +214,7 @@ def require_close(expected: Answer, runtime: str, difference: float, tolerance: 
         )
 
 
-def result(expected: Answer, runtime: str, difference: float, same: int) -> Json:
+def finding(expected: Answer, runtime: str, difference: float, same: int) -> Json:
     counts = {"same_tokens": same, "tokens": len(expected.tokens)}
     return {"prompt": expected.name, "runtime": runtime, "logit_difference": difference, **counts}
 

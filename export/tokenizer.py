@@ -11,6 +11,11 @@ from litkiln.files import write_json
 from prepare.tokenizer import Tokenizer, load_tokenizer
 from recipes.checkpoint import PROGRESS
 
+GPT2_SPLIT = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+QWEN2_SPLIT = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+
 
 def trained_with(checkpoint: Path) -> tuple[Tokenizer, int | None]:
     """The checkpoint's tokenizer, and the BOS that its texts start with. litkiln never adds one; stock LitGPT may."""
@@ -35,6 +40,30 @@ def prompt_style_template(checkpoint: Path, bos: str) -> str:
         "{% for message in messages %}{% if message['role'] == 'assistant' %}{{ message['content'] + eos_token }}"
         f"{{% else %}}{{{{ {before} + message['content'] + {after} }}}}"
         "{% endif %}{% endfor %}"
+    )
+
+
+def split_rules(tokenizer: Tokenizer) -> tuple[str | None, ...]:
+    """The patterns by which a byte-level BPE cuts text before it merges bytes. None stands for any other step."""
+    definition = json.loads(tokenizer.definition)
+    splitter = definition["pre_tokenizer"] or {"type": None}
+    steps = splitter.get("pretokenizers", [splitter])
+    rules: list[str | None] = []
+    for step in steps:
+        if step["type"] == "ByteLevel" and not step["add_prefix_space"]:
+            rules += [GPT2_SPLIT] if step["use_regex"] else []
+        elif step["type"] == "Digits" and step["individual_digits"]:
+            rules.append(r"\p{N}")
+        else:
+            rules.append(step["pattern"].get("Regex") if step.get("behavior") == "Isolated" else None)
+    return tuple(rules) if definition["model"]["type"] == "BPE" and steps[-1]["type"] == "ByteLevel" else (None,)
+
+
+def follows_qwens_rules(tokenizer: Tokenizer) -> bool:
+    return (
+        split_rules(tokenizer) == (QWEN2_SPLIT,)
+        and isinstance(tokenizer.reference.normalizer, tokenizers.normalizers.NFC)
+        and "<|endoftext|>" in tokenizer.special_tokens
     )
 
 

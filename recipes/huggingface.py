@@ -216,7 +216,7 @@ def read_huggingface_config(folder: Path) -> tuple[Config, bool]:
 
     if not (folder / "config.json").is_file():
         raise UserError(f"{folder} holds no config.json. Name the folder of a Hugging Face model.")
-    model_type = PretrainedConfig.get_config_dict(folder)[0].get("model_type")
+    model_type = PretrainedConfig.get_config_dict(folder)[0].get("model_type", "nameless")
     if not (family := BY_MODEL_TYPE.get(model_type)):
         raise UserError(f"{folder} is a {model_type} model. These can be read: {', '.join(BY_MODEL_TYPE)}.")
     theirs = AutoConfig.from_pretrained(folder).to_dict()  # with the class's defaults filled in
@@ -234,6 +234,7 @@ def read_huggingface_config(folder: Path) -> tuple[Config, bool]:
 
     exact = {
         "hidden_act": theirs["hidden_act"] == huggingface_settings(config)["hidden_act"],
+        "rope_theta": rope["rope_theta"] == config.rope_base,
         "rope_scaling": rope["rope_type"] == "default" or config.rope_adjustments,
         "clip_qkv": not theirs.get("clip_qkv"),
         "use_sliding_window": not theirs.get("use_sliding_window"),

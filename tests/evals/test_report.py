@@ -57,7 +57,7 @@ def test_stages_lie_end_to_end_with_the_cooldown_marked(stages):
     steps = [[tokens / TOKENS_PER_STEP for tokens in line.tokens] for line in chart.lines]
     assert steps[:2] == [[4, 8, 12], [8, 12]] and steps[2][0] == 12 < steps[2][1]
     assert [line.values for line in chart.lines] == [(0.11, 0.22, 0.33), (0.22, 0.44), (0.44, 0.55)]
-    assert chart.cooldowns[0] == (8 * TOKENS_PER_STEP, 12 * TOKENS_PER_STEP)
+    assert [line.cooldown for line in chart.lines[:2]] == [None, (8 * TOKENS_PER_STEP, 12 * TOKENS_PER_STEP)]
 
 
 def test_a_tuned_run_alone_finds_its_parents_scores(stages):
@@ -101,7 +101,7 @@ def test_a_run_in_progress_with_skipped_steps_and_no_scores(stages):
 def test_a_long_run_stays_small_and_keeps_its_spike():
     values = [3.0] * 200_000
     values[123_456] = 9.0
-    chart = Chart("Loss", "", [Line("run", "#000", range(len(values)), values)], [], scale="loss")
+    chart = Chart("Loss", "", [Line("run", "#000", range(len(values)), values)], scale="loss")
     svg = chart.svg()
     heights = [
         float(y) for y in re.findall(r"L [\d.]+ ([\d.]+)", max(re.findall(r' d="(.*?)"', svg, re.DOTALL), key=len))

@@ -4,12 +4,15 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+import tokenizers
 import torch
 import yaml
 from litgpt import GPT, Config
+from transformers import Qwen2Tokenizer
 
 from prepare.bpe import train_bpe
 from prepare.config import NewTokenizer
+from prepare.tokenizer import Tokenizer
 
 SMALL = {"n_layer": 2, "n_head": 4, "n_embd": 32, "intermediate_size": 48, "block_size": 128, "vocab_size": 400}
 LLAMA = {
@@ -39,12 +42,20 @@ def tokenizer():
 
 
 @pytest.fixture(scope="session")
+def qwen_like_tokenizer(tokenizer):
+    bpe = tokenizers.Tokenizer.from_str(tokenizer.definition.replace("<|end|>", "<|endoftext|>"))
+    theirs = Qwen2Tokenizer().backend_tokenizer
+    bpe.normalizer, bpe.pre_tokenizer = theirs.normalizer, theirs.pre_tokenizer
+    return Tokenizer(bpe.to_str(), {"eos_token": "<|endoftext|>"})
+
+
+@pytest.fixture(scope="session")
 def make_config():
     return lambda family="Llama", **settings: Config(**SMALL | SHAPES[family] | settings)
 
 
 @pytest.fixture
-def make_checkpoint(tmp_path, tokenizer, make_config):
+def make_checkpoint(tmp_path, tokenizer, qwen_like_tokenizer, make_config):
     """Saves a random model as stock LitGPT would, and returns (folder, model). The folder has 112 padding rows."""
 
     def make(family="Llama", folder="final", tied=False, edit=None, **settings):
@@ -59,7 +70,7 @@ def make_checkpoint(tmp_path, tokenizer, make_config):
         if edit:
             edit(model)
         checkpoint = tmp_path / folder
-        tokenizer.save(checkpoint)
+        (qwen_like_tokenizer if family == "Qwen2" else tokenizer).save(checkpoint)
         torch.save(model.state_dict(), checkpoint / "lit_model.pth")
         (checkpoint / "model_config.yaml").write_text(yaml.safe_dump(asdict(model.config)))
         return checkpoint, model

@@ -96,7 +96,8 @@ def test_random_architectures_match_or_are_refused(family, make_checkpoint, tmp_
 @pytest.mark.parametrize(
     ("name", "settings", "expected"),
     [
-        ("qwen25-0.5b", {"attn_bias": True}, "Qwen2"),
+        ("qwen25-0.5b", {"family": "Qwen2"}, "Qwen2"),
+        ("own-tokenizer", {"attn_bias": True}, "Llama"),  # transformers 5.17 would split text wrongly for a Qwen2
         ("tiny", {"norm_qk": True}, "Qwen3"),
         ("Qwen3-mine", {}, "Llama"),
         ("phil-100m", {}, "Llama"),

@@ -172,14 +172,14 @@ for folder in sys.argv[1:]:
 
 
 @pytest.mark.skipif("TRANSFORMERS_4" not in os.environ, reason="TRANSFORMERS_4 names no install: see docs/export.md")
-def test_transformers_4_gives_the_same_ids_and_logits(make_checkpoint, tmp_path, tokenizer):
+def test_transformers_4_gives_the_same_ids_and_logits(make_checkpoint, tmp_path):
     rope = {"factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_seq_len": 64}
     cases = {family: {"rope_base": 700} for family in ("Qwen2", "Qwen3", "Olmo", "GPTNeoX")}
     text = "It's 12345 , isn't it?\n\tdef  café(x):"
-    ids = tokenizer.encode([text])[0]
     for family, settings in (cases | {"Llama": {"rope_adjustments": rope, "bias": True}}).items():
         checkpoint, model = make_checkpoint(family, **settings)
         export(checkpoint, tmp_path / "hf" / family, shard_bytes=100_000)
+        ids = load_tokenizer(checkpoint).encode([text])[0]
         in_5 = AutoTokenizer.from_pretrained(tmp_path / "hf" / family)
         chat = in_5.apply_chat_template([{"role": "user", "content": text}])["input_ids"]
         logits = model(torch.tensor([ids]))[..., :400]

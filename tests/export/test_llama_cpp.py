@@ -7,7 +7,7 @@ from export.command import export
 from export.llama_cpp import llama_server, split_name, tokenize
 from export.parity import ParityError, check_parity
 from litkiln.errors import UserError
-from prepare.tokenizer import load_tokenizer
+from prepare.tokenizer import Tokenizer, load_tokenizer
 
 gguf = pytest.importorskip("gguf")
 needs_llama_cpp = pytest.mark.skipif(not shutil.which("llama-server"), reason="llama.cpp is not on the PATH")
@@ -28,7 +28,7 @@ def test_llama_cpp_computes_each_family(family, make_checkpoint, tmp_path):
 @needs_llama_cpp
 @pytest.mark.parametrize(
     ("dtype", "settings"),
-    [("bfloat16", {"tied": True}), ("float16", {"bias": True}), ("float32", {"rope_adjustments": LLAMA3_ROPE})],
+    [("bfloat16", {"tied": True}), ("float16", {"attn_bias": True}), ("float32", {"rope_adjustments": LLAMA3_ROPE})],
 )
 def test_dtypes_biases_and_rope_scaling(dtype, settings, make_checkpoint, tmp_path):
     checkpoint, _ = make_checkpoint(**settings)
@@ -73,7 +73,7 @@ def test_without_llama_cpp_the_file_is_written_and_called_unchecked(make_checkpo
 
 def test_a_tokenizer_that_llama_cpp_would_split_otherwise_is_refused(tokenizer):
     definition = json.loads(tokenizer.definition)
-    assert split_name(definition) == "gpt-2"
-    for splitter in (None, {"type": "Metaspace"}, definition["pre_tokenizer"] | {"add_prefix_space": True}):
+    assert split_name(tokenizer) == "gpt-2"
+    for splitter in (None, {"type": "Whitespace"}, definition["pre_tokenizer"] | {"add_prefix_space": True}):
         with pytest.raises(UserError, match="other ids"):
-            split_name(definition | {"pre_tokenizer": splitter})
+            split_name(Tokenizer(json.dumps(definition | {"pre_tokenizer": splitter}), tokenizer.named_tokens))

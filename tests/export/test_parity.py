@@ -3,17 +3,18 @@ import json
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM
 
 from export import folder
 from export.command import export
-from export.parity import ParityError, check_parity
+from export.parity import Answer, ParityError, check_parity, greedy_agreement
 from litkiln.errors import UserError
 from recipes import huggingface
 
 
 @pytest.fixture
 def exported(make_checkpoint, tmp_path):
-    checkpoint, _ = make_checkpoint("Qwen2")
+    checkpoint, _ = make_checkpoint(bias=True)
     export(checkpoint, tmp_path / "hf")
     return checkpoint, tmp_path / "hf"
 
@@ -30,7 +31,7 @@ def test_covers_both_prompts_in_both_precisions(exported):
     ("file", "change", "message"),
     [
         ("config.json", {"tie_word_embeddings": True}, "tied"),
-        ("config.json", {"rope_theta": 10000}, "logits differ"),
+        ("config.json", {"rope_theta": 9000}, "logits differ"),
         ("config.json", {"rms_norm_eps": 1e-4}, "logits differ"),
         ("config.json", {"num_hidden_layers": 1}, "missing or unexpected"),
         ("generation_config.json", {"repetition_penalty": 100.0}, "greedy token"),
@@ -78,7 +79,17 @@ def test_tied_top_logits_are_no_alarm(make_checkpoint, tmp_path, spread):
     checkpoint, _ = make_checkpoint("Qwen3", edit=nearly_equal_rows)
     rows = export(checkpoint, tmp_path / "hf")["parity"]
     assert rows[0]["logit_difference"] < 1e-5
-    assert spread != 1e-8 or rows[0]["same_tokens"] < 24, "the test should have met a tie that broke differently"
+
+
+def test_a_tie_broken_the_other_way_is_counted_and_the_comparison_goes_on(make_checkpoint, tmp_path):
+    checkpoint, _ = make_checkpoint(edit=lambda model: model.lm_head.weight.zero_())
+    export(checkpoint, tmp_path / "hf")
+    model = AutoModelForCausalLM.from_pretrained(tmp_path / "hf")  # all logits tie, so it picks token 0
+    expected = Answer("plain", "", [], [1, 2], [0, 7, 0, 0], torch.zeros(4, 400), torch.zeros(4, 400))
+    assert greedy_agreement(model, expected) == 3
+    expected.tokens[3], expected.logits[3, 7] = 7, 0.01
+    with pytest.raises(ParityError, match="greedy token 4"):
+        greedy_agreement(model, expected)
 
 
 def test_a_context_shorter_than_the_prompts(make_checkpoint, tmp_path):
