@@ -119,11 +119,12 @@ class Logs:
 
         folder.mkdir(exist_ok=True)
         try:
-            if os.environ.get("WANDB_MODE", "online") == "online" and not wandb.api.api_key:
+            if os.environ.get("WANDB_MODE", "online") == "online" and not wandb.login(prompt=False, verify=False):
                 raise wandb.Error("no login")  # W&B would ask for a key, and wait
             return start()
         except wandb.Error as error:
             say(
                 f"W&B logs offline ({str(error).partition(chr(10))[0]}). `wandb sync {folder}/wandb/offline-*` uploads."
             )
+            wandb.teardown()  # frees the run's id, which the failed start still holds
             return start(mode="offline")

@@ -62,6 +62,7 @@ def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
     fitting = [size for size, need in needs.items() if per_device % size == 0 and need <= 0.9 * available]
     validations = -(-steps // recipe.eval.interval) * recipe.validation_sequences / count / 3  # no backward pass
     seconds = (steps * per_device + validations) * measured.seconds_per_row + steps * measured.optimizer_seconds
+    rate = steps * settings.tokens_per_step / seconds
     return [
         *lines,
         f"Memory: about {_size(needs[micro])} of {_size(available)} at a micro-batch of {micro}"
@@ -69,10 +70,10 @@ def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
         f"Largest micro-batch that fits: {max(fitting)}"
         if fitting
         else "No micro-batch fits. Set data.init_args.activation_checkpointing, or use more devices.",
-        f"Time: about {timedelta(seconds=round(seconds))} at {steps * settings.tokens_per_step / seconds:,.0f} tokens/s, "
+        f"Time: about {timedelta(seconds=round(seconds))} at {rate:,.0f} tokens/s, "
         f"measured on {measured.device}" + (f" and divided by {count}, communication apart" if count > 1 else ""),
     ]
 
 
 def _size(size: float) -> str:
-    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
+    return f"{size / 1e9:,.1f} GB" if size >= 1e9 else f"{size / 1e6:.3g} MB"

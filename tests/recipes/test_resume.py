@@ -46,7 +46,7 @@ def test_twenty_kills_change_nothing(trainer, tmp_path):
     assert_same_weights(run / "final", expected / "final")
     assert steady(run) == steady(expected)
     assert column(run, "step") == list(range(1, 161))
-    assert sorted(os.listdir(run)) == sorted(os.listdir(expected))
+    assert {path.name for path in run.iterdir()} == {path.name for path in expected.iterdir()}
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
@@ -150,7 +150,7 @@ def test_a_folder_has_one_writer(trainer, tmp_path, capfd):
         process = start(trainer.argv())
         process.join(60)
     assert process.exitcode == 1
-    assert os.listdir(tmp_path / "run") == [".lock"]
+    assert [path.name for path in (tmp_path / "run").iterdir()] == [".lock"]
 
 
 def test_a_folder_of_stock_checkpoints_is_left_alone(trainer, tmp_path):

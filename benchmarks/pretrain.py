@@ -1,0 +1,141 @@
+"""Time to a loss: `litgpt pretrain` on stock LitGPT beside the same command on litkiln.
+
+Both get the same model, tokens, batch, precision and hardware. Stock gets the best rate of a sweep and blocks that
+are already shuffled; litkiln gets its defaults. A decaying rate makes a run's early losses say little about shorter
+runs, so litkiln trains whole runs on growing parts of the budget. One plain function scores every checkpoint.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+import yaml
+from matplotlib.figure import Figure
+
+from benchmarks.training import BLOCK, hardware, job_of, prepare_corpus, stock_recipe, timed
+from litkiln.files import write_json
+from litkiln.progress import say
+from recipes.checkpoint import load_model, snapshots
+from recipes.job import Job
+
+CASES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
+SNAPSHOTS = 5
+
+
+def our_recipe(name: str, work: Path, seed: int, part: float = 1.0) -> dict[str, Any]:
+    case = CASES[name]
+    tokens = int(part * case["train"]["max_tokens"])
+    steps = tokens // (case["train"]["global_batch_size"] * case["model"]["block_size"])
+    shares = {str(work / "data" / source): settings["share"] for source, settings in case["sources"].items()}
+    return {
+        "model_name": name,
+        "model_config": {"name": name} | case["model"] | BLOCK,
+        "tokenizer_dir": str(work / "data" / "tokenizer"),
+        "out_dir": str(work / "run"),
+        "seed": seed,
+        "devices": 1,
+        "data": {"class_path": "recipes.Pretrain", "init_args": {"sources": shares}},
+        "optimizer": "Muon",
+        "train": case["train"] | {"max_tokens": tokens, "save_interval": steps // SNAPSHOTS + 1, "max_norm": 1.0},
+        "eval": {"interval": 10**9, "max_iters": 1, "max_new_tokens": 0},
+    }
+
+
+@torch.no_grad()
+def held_out_loss(checkpoint: Path, job: Job) -> float:
+    """LitGPT's own model and torch's own loss, in float32, on each source's validation text, weighted by share."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    model, picks, loss = load_model(checkpoint).to(device), job.batches.validation_picks(320), 0.0
+    for index, source in enumerate(job.sources):
+        rows = job.batches.read(picks[picks[:, 0] == index], "val").to(device)
+        pairs = ((model(batch.inputs).flatten(0, 1), batch.targets.flatten()) for batch in rows.split(16))
+        total = sum(torch.nn.functional.cross_entropy(*pair, reduction="sum").item() for pair in pairs)
+        loss += source.share * total / (rows.targets >= 0).sum().item()
+    return loss / sum(source.share for source in job.sources)
+
+
+def measure(label: str, recipe: dict[str, Any], job: Job) -> dict[str, Any]:
+    timing, curve = timed("pretrain", recipe), []
+    for checkpoint in snapshots(Path(recipe["out_dir"])):
+        if checkpoint.name == "final" or int(checkpoint.name[5:]) % recipe["train"]["save_interval"] == 0:
+            step = max(timing.step_ends) if checkpoint.name == "final" else int(checkpoint.name[5:])
+            curve.append((step * job.settings.tokens_per_step, timing.step_ends[step], held_out_loss(checkpoint, job)))
+    tokens, last_step, loss = curve[-1]
+    result = {"label": label, "tokens": tokens, "loss": loss, "seconds": timing.seconds, "start_up": timing.start_up}
+    result |= {"steps_seconds": last_step - timing.start_up, "curve": curve}
+    print(
+        f"{label:<18}{tokens:>12,} tokens  loss {loss:.4f}  {timing.seconds:6.1f} s in all  "
+        f"{timing.start_up:5.1f} s to start  {tokens / result['steps_seconds']:>10,.0f} tokens/s",
+        flush=True,
+    )
+    return result
+
+
+def cold_start(recipe: dict[str, Any], job: Job) -> float:
+    """Two steps on an empty compile cache, which the timed runs then find full."""
+    short = recipe["train"] | {"max_tokens": 2 * job.settings.tokens_per_step, "lr_warmup_steps": 0}
+    return timed("pretrain", recipe | {"train": short}).start_up
+
+
+def plot(runs: list[dict[str, Any]], title: str, file: Path) -> None:
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    left, right = figure.subplots(1, 2, sharey=True)
+    for run in runs:
+        tokens, seconds, losses = zip(*run["curve"], strict=True)
+        style = {"marker": "o", "markersize": 3, "label": run["label"], "color": "black" if run is runs[0] else None}
+        left.plot([count / 1e6 for count in tokens], losses, **style)
+        right.plot(seconds, losses, **style)
+    for axes, label in ((left, "million tokens"), (right, "seconds from the command")):
+        axes.axhline(runs[0]["loss"], color="grey", linestyle=":")
+        axes.set(xlabel=label, xlim=(0, None))
+        axes.spines[["top", "right"]].set_visible(False)
+    left.set_ylabel("validation loss")
+    right.legend(frameon=False)
+    figure.suptitle(title)
+    figure.savefig(file, dpi=110)
+
+
+def compare(name: str, work: Path, seed: int, parts: list[float], out: Path) -> None:
+    ours, sweep = our_recipe(name, work, seed), CASES[name]["stock_sweep"]
+    job, stock = job_of(ours), stock_recipe(ours, work / "stock-data", lr=min(sweep, key=sweep.get))
+    cold = {"stock": cold_start(stock, job), "litkiln": cold_start(ours, job)}
+    print(f"To the first step with a cold compile cache: stock {cold['stock']:.0f} s, litkiln {cold['litkiln']:.0f} s")
+    runs = [measure("stock LitGPT", stock, job)]
+    for part in parts:
+        runs.append(measure(f"litkiln, {part:.0%}", our_recipe(name, work, seed, part), job))
+        if runs[-1]["loss"] <= runs[0]["loss"]:
+            tokens, steps, whole = (runs[0][key] / runs[-1][key] for key in ("tokens", "steps_seconds", "seconds"))
+            print(f"Stock's loss in {tokens:.2f}x fewer tokens, {steps:.2f}x sooner ({whole:.2f}x with start-up)")
+            break
+    else:
+        print("litkiln did not reach stock's loss.")
+    write_json(out / f"pretrain-{name}.json", {"hardware": hardware(), "seed": seed, "cold_start": cold, "runs": runs})
+    plot(runs, f"{job.record()['parameters'] / 1e6:.1f}M parameters on {hardware()}", out / f"pretrain-{name}.png")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("case", nargs="?", choices=CASES, default="small" if torch.cuda.is_available() else "tiny")
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with text/ in it")
+    parser.add_argument("--parts", type=float, nargs="+", default=[0.25, 0.33, 0.4, 0.5, 0.7, 1], help="of the budget")
+    parser.add_argument("--sweep", type=float, nargs="+", help="only train stock, at each of these rates")
+    parser.add_argument("--seed", type=int, default=42)
+    parser.add_argument("--out", type=Path, default=Path("out/bench"))
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        work, case = Path(folder), CASES[args.case]
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(work / "compiled")
+        prepare_corpus(work / "data", case["sources"], case["model"]["vocab_size"], args.data)
+        ours = our_recipe(args.case, work, args.seed)
+        say("\n".join(job_of(ours).describe()))
+        for lr in args.sweep or []:
+            measure(f"stock at {lr:g}", stock_recipe(ours, work / "stock-data", lr), job_of(ours))
+        if not args.sweep:
+            compare(args.case, work, args.seed, args.parts, args.out)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,23 @@
+# Cases for `python -m benchmarks.pretrain`. `stock_sweep` holds stock LitGPT's final validation loss at each peak rate
+# that was tried (`--sweep` prints it); the benchmark gives stock the best of them.
+
+tiny:  # web text and Python source; minutes on a CPU
+  sources:
+    web:
+      path:
+        - "{data}/text/c4_en_train_sample.jsonl.gz"
+        - "{data}/text/fineweb_edu_text_only.jsonl.gz"
+        - "{data}/text/wikipedia_en_sample.jsonl.gz"
+        - "{data}/text/dolma_cc_en_head-*.jsonl.gz"
+      share: 2
+    code: {path: ["stdlib://code"], share: 1}
+  model: {n_layer: 4, n_head: 4, n_embd: 128, intermediate_size: 384, block_size: 256, vocab_size: 4096}
+  train: {max_tokens: 4_000_000, global_batch_size: 16, micro_batch_size: 16}
+  stock_sweep: {}
+
+small:  # the installed packages' source, seen once; minutes on a GPU
+  sources:
+    code: {path: ["{packages}/**/*.py"], share: 1, max_chars: 200_000}
+  model: {n_layer: 8, n_head: 8, n_embd: 512, intermediate_size: 1536, block_size: 512, vocab_size: 16384}
+  train: {max_tokens: 48_000_000, global_batch_size: 64, micro_batch_size: 64}
+  stock_sweep: {}

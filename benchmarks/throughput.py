@@ -1,0 +1,66 @@
+"""Tokens a second and peak memory: stock LitGPT beside litkiln, on one model, optimiser and micro-batch."""
+
+import argparse
+import json
+import re
+import statistics
+import tempfile
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from benchmarks.training import hardware, job_of, prepare_corpus, stock_recipe, timed
+from litkiln.files import write_json
+from litkiln.settings import config_hub_path
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("recipe", help="a name in config_hub/pretrain/, such as mork-2")
+    parser.add_argument("--micro-batch-size", type=int, help="by default the recipe's")
+    parser.add_argument("--global-batch-size", type=int, help="by default the recipe's")
+    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--out", type=Path, default=Path("out/bench"))
+    args = parser.parse_args()
+    recipe = yaml.safe_load(config_hub_path("pretrain", f"{args.recipe}.yaml").read_text())
+    with tempfile.TemporaryDirectory() as folder:
+        work = Path(folder)
+        prepare_corpus(work / "data", {"code": {"path": ["stdlib://code"]}}, 4096, work)
+        train = {key: recipe["train"].get(key) for key in ("max_seq_length", "tie_embeddings")}
+        train |= {key: getattr(args, key) or recipe["train"][key] for key in ("micro_batch_size", "global_batch_size")}
+        tokens_per_step = train["global_batch_size"] * (train["max_seq_length"] or recipe["model_config"]["block_size"])
+        ours = {key: recipe[key] for key in ("model_name", "model_config", "optimizer") if key in recipe} | {
+            "tokenizer_dir": str(work / "data" / "tokenizer"),
+            "out_dir": str(work / "run"),
+            "devices": 1,
+            "data": {"class_path": "recipes.Pretrain", "init_args": {"sources": {str(work / "data" / "code"): 1}}},
+            "train": train | {"max_tokens": args.steps * tokens_per_step, "max_norm": 1.0},
+            "eval": {"max_iters": 1, "max_new_tokens": 0},
+        }
+        stock = stock_recipe(ours, work / "stock-data", job_of(ours).settings.optimizer["lr"])
+        results = {"stock": measure(stock, tokens_per_step), "litkiln": measure(ours, tokens_per_step)}
+    print(f"{args.recipe} on {hardware()}, micro-batch {train['micro_batch_size']} of {train['global_batch_size']}")
+    for name, result in results.items():
+        print(f"{name:<9}" + "  ".join(f"{key} {value:,.6g}" for key, value in result.items()))
+    print(f"{results['litkiln']['tokens_per_second'] / results['stock']['tokens_per_second']:.2f}x stock's tokens/s")
+    write_json(args.out / f"throughput-{args.recipe}.json", {"hardware": hardware(), "train": train} | results)
+
+
+def measure(recipe: dict[str, Any], tokens_per_step: int) -> dict[str, float]:
+    timing = timed("pretrain", recipe)
+    step_seconds = statistics.median(after - before for before, after in pairwise(timing.step_ends.values()))
+    result = {"tokens_per_second": round(tokens_per_step / step_seconds), "start_up": round(timing.start_up, 1)}
+    if memory := re.search(r"Memory Used +: ([\d.]+) GB", timing.output):
+        result["peak_gb"] = float(memory[1])
+    elif (metrics := Path(recipe["out_dir"], "metrics.jsonl")).exists():
+        rows = [json.loads(line) for line in metrics.read_text().splitlines()]
+        result["peak_gb"] = max(row["memory_gb"] for row in rows)
+        if "mfu" in rows[-1]:
+            result["mfu"] = round(rows[-1]["mfu"] * result["tokens_per_second"] / rows[-1]["tokens_per_second"], 3)
+    return result
+
+
+if __name__ == "__main__":
+    main()
