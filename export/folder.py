@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -37,6 +38,8 @@ def write_model(checkpoint: Path, config: Config, folder: Path, dtype: str, shar
     # No pad id here: it would freeze that token's embedding in later fine-tuning.
     tokens = {"bos_token_id": bos_id, "eos_token_id": tokenizer.eos_id, "pad_token_id": None}
     storage = {"vocab_size": tokenizer.vocab_size, "tie_word_embeddings": False, "dtype": dtype, "torch_dtype": dtype}
+    # Without this, transformers takes any large tokenizer for a faulty one of Mistral's, and advises a wrong fix.
+    storage["transformers_version"] = version("transformers")
     write_json(folder / "config.json", huggingface_settings(config) | tokens | storage)
     stops = list(dict.fromkeys([tokenizer.eos_id, ChatTemplate(tokenizer).end_of_turn_id]))
     write_json(folder / "generation_config.json", tokens | {"eos_token_id": stops, "pad_token_id": tokenizer.eos_id})

@@ -121,8 +121,11 @@ def test_qwens_template_and_stop_tokens(make_checkpoint, tmp_path, shared_data):
     shutil.copyfile(source / "tokenizer_config.json", checkpoint / "tokenizer_config.json")
     export(checkpoint, tmp_path / "hf")
     assert json.loads((tmp_path / "hf/generation_config.json").read_text())["eos_token_id"] == [151_643, 151_645]
-    assert json.loads((tmp_path / "hf/config.json").read_text())["vocab_size"] == 151_665
-    assert "<|im_start|>" in load_tokenizer(tmp_path / "hf").chat_template
+    config = json.loads((tmp_path / "hf/config.json").read_text())
+    assert (config["model_type"], config["vocab_size"]) == ("qwen2", 151_665)
+    theirs = AutoTokenizer.from_pretrained(tmp_path / "hf")
+    assert "<|im_start|>" in theirs.chat_template
+    assert not hasattr(theirs, "fix_mistral_regex")  # set, with a warning, where transformers suspects a fault
 
 
 def test_only_an_untouched_export_is_replaced(make_checkpoint, tmp_path, monkeypatch):
