@@ -64,7 +64,13 @@ def measure(label: str, recipe: dict[str, Any], job: Job) -> dict[str, Any]:
             step = max(timing.step_ends) if checkpoint.name == "final" else int(checkpoint.name[5:])
             curve.append((step * job.settings.tokens_per_step, timing.step_ends[step], held_out_loss(checkpoint, job)))
     tokens, last_step, loss = curve[-1]
-    result = {"label": label, "tokens": tokens, "loss": loss, "seconds": timing.seconds, "start_up": timing.start_up}
+    result: dict[str, Any] = {
+        "label": label,
+        "tokens": tokens,
+        "loss": loss,
+        "seconds": timing.seconds,
+        "start_up": timing.start_up,
+    }
     result |= {"steps_seconds": last_step - timing.start_up, "curve": curve}
     print(
         f"{label:<18}{tokens:>12,} tokens  loss {loss:.4f}  {timing.seconds:6.1f} s in all  "

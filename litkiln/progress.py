@@ -20,7 +20,7 @@ def say(message: str) -> None:
 class Progress:
     """`with Progress("tokenizing", total) as progress: progress.update(done, "12 MB/s")`"""
 
-    def __init__(self, title: str, total: float, done: float = 0, quiet: bool = False) -> None:
+    def __init__(self, title: str, total: float, quiet: bool = False) -> None:
         self.title, self.total, self.quiet = title, total, quiet
         self.last_line = time.monotonic()
         # Time left is judged from the first update on, so that compiling or starting workers does not count.
@@ -34,7 +34,7 @@ class Progress:
             disable=quiet or not self.on_terminal,
             refresh_per_second=4,
         )
-        self.task = self.bar.add_task(title, total=total, completed=done)
+        self.task = self.bar.add_task(title, total=total)
 
     def __enter__(self) -> Self:
         self.bar.start()

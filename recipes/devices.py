@@ -7,7 +7,7 @@ import platform
 import sysconfig
 from collections.abc import Callable
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import psutil
 import torch
@@ -80,7 +80,7 @@ def micro_batch_size(recipe: Recipe, global_batch_size: int) -> int:
     return size
 
 
-def place(model: LanguageModel, fabric: Fabric, recipe: Recipe) -> torch.nn.Module:
+def place(model: LanguageModel, fabric: Fabric, recipe: Recipe) -> Any:
     """Give the model memory on its devices. The result is what to call: it adds autocast and synchronisation."""
     if recipe.data.activation_checkpointing:
         model.recompute_activations()
@@ -129,6 +129,13 @@ def on_first_device(fabric: Fabric, decide: Callable[[], T]) -> T:
     if (outcome := fabric.broadcast(outcome)) is None:
         raise SystemExit(1)
     return outcome[0]
+
+
+def on_any_device(fabric: Fabric, *flags: int) -> list[int]:
+    """Each flag's largest value among the devices."""
+    if fabric.world_size == 1:
+        return list(flags)
+    return fabric.strategy.all_reduce(torch.tensor(flags, device=fabric.device).int(), reduce_op="max").tolist()
 
 
 def keep_freed_memory() -> None:

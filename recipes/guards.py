@@ -10,7 +10,10 @@ from typing import Any
 
 import torch
 
+from litkiln.errors import UserError
 from recipes.batches import Batch
+from recipes.checkpoint import snapshots
+from recipes.devices import on_any_device
 from recipes.learner import Learner
 from recipes.sharding import whole
 
@@ -40,10 +43,20 @@ def catching_signals() -> Iterator[Interruption]:
             signal.signal(number, handler)
 
 
-def explain_divergence(learner: Learner, batch: Batch, metrics: dict[str, float]) -> str:
+def divergence(learner: Learner, batch: Batch, metrics: dict[str, float], step: int) -> BaseException:
+    """What to raise when too many steps in a row were skipped. Every device takes part, and the first one speaks."""
+    layer = _first_fault(learner, batch)
+    if not learner.fabric.is_global_zero:
+        return SystemExit(1)
     losses = {key.removeprefix("loss/"): value for key, value in metrics.items() if key.startswith("loss/")}
     sources = [name for name, loss in losses.items() if not math.isfinite(loss)] or list(losses)
-    return f"on a batch from {', '.join(sources)}; the first layer at fault is {_first_fault(learner, batch)}"
+    saved = snapshots(learner.job.recipe.out_dir)
+    start = f"from {saved[-1]} (--initial_checkpoint_dir) " if saved else ""
+    return UserError(
+        f"The loss or its gradient was not finite {MAX_SKIPS_IN_A_ROW} times in a row, last at step {step} on a batch "
+        f"from {', '.join(sources)}. The first layer at fault is {layer}. None of those steps reached the weights. "
+        f"Start a new run {start}with a lower lr or a longer warm-up."
+    )
 
 
 @torch.no_grad()
@@ -63,8 +76,6 @@ def _first_fault(learner: Learner, batch: Batch) -> str:
         hook.remove()
     for name, weight in reversed(learner.model.weights().items()):
         finite[f"{name} (its gradient)"] = weight.grad is None or bool(whole(weight.grad).isfinite().all())
-    faults = learner.fabric.all_reduce(
-        torch.tensor([not ok for ok in finite.values()], device=learner.fabric.device).float()
-    )
-    names = [name for name, fault in zip(finite, faults.tolist(), strict=True) if fault]
+    faults = on_any_device(learner.fabric, *(not ok for ok in finite.values()))
+    names = [name for name, fault in zip(finite, faults, strict=True) if fault]
     return names[0].replace("_checkpoint_wrapped_module.", "") if names else "none alone: the gradient norm overflows"

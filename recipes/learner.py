@@ -19,6 +19,10 @@ from recipes.optimizer import Optimizer, gradient_norm
 from recipes.sharding import sliced_like
 
 
+def is_finite(metrics: dict[str, float]) -> bool:
+    return all(map(math.isfinite, metrics.values()))
+
+
 class Learner:
     def __init__(self, job: Job, fabric: Fabric) -> None:
         self.job, self.fabric = job, fabric
@@ -62,7 +66,7 @@ class Learner:
         batch = batch.to(fabric.device)
         self.model.zero_grad()
         # The mean is over the whole step's targets, however they fall on micro-batches and devices.
-        targets_per_device = fabric.all_reduce((batch.targets != IGNORE).sum().float(), reduce_op="mean")
+        targets_per_device = fabric.strategy.all_reduce((batch.targets != IGNORE).sum().float(), reduce_op="mean")
         micro_batches, row_losses = batch.split(self.micro_batch_size), []
         for micro in micro_batches:
             with fabric.no_backward_sync(self.forward, enabled=micro is not micro_batches[-1] and not self.sharded):
@@ -75,7 +79,7 @@ class Learner:
         metrics = {"loss": sum(loss for loss, _ in sums.values()) / sum(count for _, count in sums.values())}
         metrics |= {f"loss/{name}": loss / count for name, (loss, count) in sums.items()}
         metrics["grad_norm"] = norm.item()
-        if all(map(math.isfinite, metrics.values())):
+        if is_finite(metrics):
             torch.nn.utils.clip_grads_with_norm_(self.model.parameters(), settings.max_norm_at(step), norm)
             self.optimizer.step(step, settings.schedule.factor(step))
         return metrics
@@ -103,7 +107,7 @@ class Learner:
         """Loss and number of targets on all devices, for each source that the batch has targets from."""
         own = batch.sources == torch.arange(len(self.job.sources), device=row_losses.device)[:, None]
         per_row = torch.stack([row_losses, (batch.targets != IGNORE).sum(dim=1)])
-        sums = self.fabric.all_reduce(torch.where(own[:, None], per_row, 0).sum(dim=2), reduce_op="sum")
+        sums = self.fabric.strategy.all_reduce(torch.where(own[:, None], per_row, 0).sum(dim=2), reduce_op="sum")
         return {
             s.name: (loss, count) for s, (loss, count) in zip(self.job.sources, sums.tolist(), strict=True) if count
         }

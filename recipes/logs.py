@@ -57,6 +57,8 @@ class Logs:
             key: None if isinstance(value, float) and not math.isfinite(value) else value for key, value in row.items()
         }
         self.file.write(json.dumps(row) + "\n")
+        if row.get("val_loss") is not None:
+            say(f"step {row['step']:,}: validation loss {row['val_loss']:.4f}")
         if self.thread.is_alive():
             self.rows.put(row)
 
@@ -75,7 +77,7 @@ class Logs:
             replayed = history if isinstance(logger, CSVLogger) else []
             for row in chain(replayed, iter(self.rows.get, None)):
                 numbers = {key: value for key, value in row.items() if isinstance(value, int | float)}
-                logger.log_metrics(numbers, step=numbers.pop("step"))
+                logger.log_metrics(numbers, step=int(numbers.pop("step")))
                 if "sample" in row and isinstance(logger, TensorBoardLogger):
                     # Indented, because TensorBoard reads text as Markdown.
                     logger.experiment.add_text("sample", textwrap.indent(row["sample"], "    "), row["step"])

@@ -16,7 +16,7 @@ class Meter:
         self.device, self.tokens_per_step = learner.fabric.device, learner.job.settings.tokens_per_step
         self.earlier_seconds, self.process = earlier_seconds, psutil.Process()
         self.started = self.step_started = time.monotonic()
-        self.rate, self.peak_rate = 0.0, None
+        self.peak_rate = None
         with warnings.catch_warnings(action="ignore"):  # about cards that Lightning has no figure for
             dtype = torch.bfloat16 if precision(learner.job.recipe) == "bf16-mixed" else torch.float32
             if flops := get_available_flops(self.device, dtype):
@@ -30,12 +30,12 @@ class Meter:
         self.step_started = time.monotonic()
 
     def read(self, step: int) -> dict[str, float]:
-        self.rate = self.tokens_per_step / (time.monotonic() - self.step_started)
+        rate = self.tokens_per_step / (time.monotonic() - self.step_started)
         on_gpu = self.device.type == "cuda"
         memory = torch.cuda.max_memory_allocated(self.device) if on_gpu else self.process.memory_info().rss
         return {
             "tokens": step * self.tokens_per_step,
             "seconds": round(self.earlier_seconds + self.elapsed(), 3),
-            "tokens_per_second": round(self.rate, 1),
+            "tokens_per_second": round(rate, 1),
             "memory_gb": round(memory / 1e9, 3),
-        } | ({"mfu": round(self.rate / self.peak_rate, 4)} if self.peak_rate else {})
+        } | ({"mfu": round(rate / self.peak_rate, 4)} if self.peak_rate else {})

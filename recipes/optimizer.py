@@ -147,7 +147,8 @@ def _torch_optimizer(model: LanguageModel, settings: dict[str, Any]) -> list[tor
     arguments = {key: value for key, value in settings.items() if key not in ("name", "decay_embeddings")}
     if settings["name"] == "AdamW" and "foreach" not in arguments:
         arguments.setdefault("fused", True)
-    decayed, spared = [], []
+    decayed: list[Tensor] = []
+    spared: list[Tensor] = []
     for name, weight in model.weights().items():
         decays = weight.ndim > 1 and (name != EMBEDDING or settings["decay_embeddings"])
         (decayed if decays else spared).append(weight)

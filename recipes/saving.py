@@ -66,7 +66,7 @@ class Saver:
             self.job.tokenizer.save(folder)
             write_json(folder / RUN, self.record)
             facts = {"format_version": FORMAT_VERSION, "tie_embeddings": settings.tie_embeddings}
-            write_json(folder / PROGRESS, facts | progress)
+            write_json(folder / PROGRESS, facts | progress | {"places": self.job.batches.places(progress["step"])})
         tidy(self.run)
 
 

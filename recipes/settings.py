@@ -38,7 +38,8 @@ class Settings:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Settings":
-        return cls(**stored | {"model": Config(**stored["model"]), "schedule": Schedule(**stored["schedule"])})
+        built: dict[str, Any] = {"model": Config(**stored["model"]), "schedule": Schedule(**stored["schedule"])}
+        return cls(**stored | built)
 
 
 def differences(old: Any, new: Any, key: str = "") -> list[str]:
