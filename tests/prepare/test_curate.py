@@ -16,7 +16,6 @@ from prepare.curate.command import main
 from prepare.curate.config import Curation
 from prepare.shards import Shards
 from prepare.tokenizer import load_tokenizer
-from tests.prepare.test_cluster import ray_cluster, slurm  # noqa: F401
 
 DOLMA = config_hub_path("prepare", "curate-dolma.yaml")
 VOCABULARY = {
