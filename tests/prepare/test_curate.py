@@ -234,7 +234,7 @@ def test_the_shipped_pipelines_name_declared_tasks():
 
 def test_real_text_is_curated_and_its_masks_become_tokens(shared_data, tmp_path):
     text, olmo = shared_data / "text", shared_data / "tokenizers/olmo"
-    question = json.loads((shared_data / "evals/arc_easy_validation.jsonl").read_text().splitlines()[0])["question"]
+    question = json.loads((shared_data / "evals/arc_easy_validation.jsonl").read_text().splitlines()[1])["question"]
     (tmp_path / "leak.txt").write_text(f"{page(0)}\n{question}")
     inputs = [text / "c4_en_train_sample.parquet", text / "dolma_cc_en_head-0091.jsonl.gz", tmp_path / "leak.txt"]
     options = ["--out", tmp_path / "out", "--skip", "language,classifier", "--data", shared_data / "evals"]
