@@ -6,7 +6,9 @@ import json
 import textwrap
 from pathlib import Path
 
+from evals.sandbox import check_sandbox
 from litkiln.cli import main as litkiln
+from litkiln.errors import UserError
 from litkiln.progress import say
 from litkiln.settings import config_hub_path
 
@@ -30,7 +32,13 @@ def main(argv: list[str]) -> None:
 
         train(read_recipe(["--config", str(config_hub_path("pretrain", "demo.yaml")), "--out_dir", "run", *overrides]))
         say("\n[3/5] Scoring")  # before the export, so that its model card has the scores
-        litkiln(["eval", "run/final", "--tasks", "heldout,smoke"])
+        litkiln(["eval", "run", "--tasks", "heldout"])
+        try:
+            check_sandbox()
+        except UserError as refusal:
+            say(f"{refusal} The demo goes on without code scores.")
+        else:
+            litkiln(["eval", "run/final", "--tasks", "smoke"])
         say("\n[4/5] Exporting")
         litkiln(["export", "run", "hf"])
         say("\n[5/5] Drawing the report")

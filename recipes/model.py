@@ -71,19 +71,10 @@ class LanguageModel(nn.Module):
         return total, losses.view_as(targets).sum(dim=1)
 
     def hidden_states(self, inputs: Tensor, positions: Tensor | None) -> Tensor:
-        """`GPT.forward` up to the head. That method takes no mask and always ends in the full logits."""
-        gpt, config = self.gpt, self.config
+        gpt = self.gpt
         if self.packed and positions is not None:
-            cos, sin, mask = gpt.cos[positions], gpt.sin[positions], example_mask(positions)
-        else:
-            cos, sin, mask = gpt.cos[None, : inputs.size(1)], gpt.sin[None, : inputs.size(1)], None
-        x = gpt.transformer.wte(inputs)
-        if config.scale_embeddings:
-            x = x * config.n_embd**0.5
-        for index, block in enumerate(gpt.transformer.h):
-            table = ... if config.rope_indices is None else (..., config.rope_indices[index])
-            x = block(x, cos[table], sin[table], mask)
-        return gpt.transformer.ln_f(x)
+            return through_blocks(gpt, inputs, gpt.cos[positions], gpt.sin[positions], example_mask(positions))
+        return through_blocks(gpt, inputs, gpt.cos[None, : inputs.size(1)], gpt.sin[None, : inputs.size(1)], None)
 
     def parameter_count(self) -> int:
         return sum(weight.numel() for weight in self.parameters())
@@ -94,6 +85,19 @@ class LanguageModel(nn.Module):
         matrices = sum(weight.numel() for weight in self.gpt.transformer.h.parameters() if weight.ndim == 2)
         attention = 2 * config.n_layer * config.n_head * config.head_size * self.gpt.max_seq_length
         return 6 * (matrices + config.n_embd * config.padded_vocab_size + attention)
+
+
+def through_blocks(
+    gpt: GPT, tokens: Tensor, cos: Tensor, sin: Tensor, mask: Tensor | None, input_pos: Tensor | None = None
+) -> Tensor:
+    """`GPT.forward` up to the head. That method takes no mask, and always ends in the full logits."""
+    config, x = gpt.config, gpt.transformer.wte(tokens)
+    if config.scale_embeddings:
+        x = x * config.n_embd**0.5
+    for index, block in enumerate(gpt.transformer.h):
+        table = ... if config.rope_indices is None else (..., config.rope_indices[index])
+        x = block(x, cos[table], sin[table], mask, input_pos)
+    return gpt.transformer.ln_f(x)
 
 
 def example_mask(positions: Tensor) -> Tensor:

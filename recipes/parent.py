@@ -42,7 +42,7 @@ def find_parent(named: Path, out_dir: Path) -> Parent:
         recorded = (read_json(out_dir / RUN) or {}).get("parent")
         if recorded and recorded["named_as"] == str(named):
             return Parent(**recorded)
-    folder = named if named.exists() else _download(named)
+    folder = named if named.exists() else download_model(named)
     if not any(folder.glob("*.safetensors")) or (folder / "lit_model.pth").exists():
         folder = find_checkpoint(folder.resolve() if folder.is_symlink() else folder)
         verify(folder)
@@ -68,10 +68,10 @@ def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor]]:
     return read_huggingface(folder)[:2]
 
 
-def _download(named: Path) -> Path:
+def download_model(named: Path) -> Path:
     from huggingface_hub import snapshot_download
 
-    missing = f"initial_checkpoint_dir {named} does not exist"
+    missing = f"{named} does not exist"
     if named.is_absolute() or len(named.parts) != 2 or named.parent.exists():
         raise UserError(f"{missing}. Name a run, a checkpoint, or a Hugging Face model's folder or id.")
     try:

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from itertools import permutations
 from pathlib import Path, PurePosixPath
 
-import fsspec
-
 from litkiln.errors import UserError
 from prepare.shards import SPLITS, Shards
 from prepare.tokenizer import Tokenizer, load_tokenizer
@@ -32,17 +30,26 @@ def open_sources(shares: dict[str, float], kind: str) -> list[Source]:
     for path, share in shares.items():
         if not 0 < share < math.inf:
             raise UserError(f"data.init_args.sources: the share of {path} must be above 0, not {share}.")
-    names = [PurePosixPath(path).name for path in shares]
-    sources = [
-        Source(name if names.count(name) == 1 else path, path, share, Shards(path))
-        for name, (path, share) in zip(names, shares.items(), strict=True)
-    ]
+    names = source_names(list(shares))
+    sources = [Source(name, path, shares[path], Shards(path)) for name, path in zip(names, shares, strict=True)]
     for source in sources:
         if source.shards.manifest["kind"] != kind:
             way_out = "recipes.SFT" if kind == "text" else "recipes.Pretrain, or prepare it again with --sft"
             raise UserError(f"{source.path} holds {source.shards.manifest['kind']} data. Train on it with {way_out}.")
     _check_held_out(sources)
     return sources
+
+
+def source_names(paths: list[str]) -> list[str]:
+    """Each folder's own name, or its whole path where two have the same."""
+    names = [PurePosixPath(path).name for path in paths]
+    return [name if names.count(name) == 1 else path for name, path in zip(names, paths, strict=True)]
+
+
+def open_source_tokenizer(shards: Shards) -> Tokenizer:
+    with tempfile.TemporaryDirectory() as copy:  # the source may be remote
+        shards.fs.get(f"{shards.root}/tokenizer/", copy, recursive=True)
+        return load_tokenizer(copy)
 
 
 def _check_held_out(sources: list[Source]) -> None:
@@ -70,10 +77,7 @@ def matching_tokenizer(sources: list[Source], tokenizer_dir: Path | None) -> Tok
     if tokenizer_dir:
         tokenizer, name = load_tokenizer(str(tokenizer_dir)), f"tokenizer_dir {tokenizer_dir}"
     else:
-        filesystem, root = fsspec.url_to_fs(sources[0].path)
-        with tempfile.TemporaryDirectory() as copy:
-            filesystem.get(f"{root}/tokenizer/", copy, recursive=True)
-            tokenizer, name = load_tokenizer(copy), f"The tokenizer of {sources[0].path}"
+        tokenizer, name = open_source_tokenizer(sources[0].shards), f"The tokenizer of {sources[0].path}"
     for source in sources:
         if source.shards.manifest["tokenizer"]["fingerprint"] != tokenizer.fingerprint:
             raise UserError(

@@ -1,0 +1,72 @@
+"""Log-probabilities of continuations. Sequences that begin alike share the work for their common beginning.
+
+In sorted order each sequence shares its longest prefix with the one before it. So a row holds a tree: a sequence adds
+only its new tokens, and the mask lets each token see its own ancestors. Nothing is padded.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import torch
+from transformers import DynamicCache
+
+from evals.model import Model
+from litkiln.errors import UserError
+from litkiln.progress import Progress
+
+Request = tuple[list[int], list[int]]  # context and continuation, neither empty
+TOKENS_PER_ROW = {"cpu": 384, "cuda": 2048}  # attention costs the square of this, and small rows leave cores idle
+
+
+@dataclass
+class Tree:
+    tokens: list[int] = field(default_factory=list)
+    paths: dict[int, list[int]] = field(default_factory=dict)  # for each request, the places of its tokens
+
+
+@torch.no_grad()
+def log_probabilities(model: Model, requests: list[Request], title: str) -> list[torch.Tensor]:
+    """For each request, that of each token in its continuation. A long context loses its beginning."""
+    if (longest := max(len(continuation) for _, continuation in requests)) > model.context:
+        raise UserError(f"{title} has a choice of {longest} tokens, and the model's context is {model.context}.")
+    inputs = [(context + continuation)[-model.context - 1 : -1] for context, continuation in requests]
+    results = {}
+    with Progress(title, len(requests)) as progress:
+        for tree in _trees(inputs, TOKENS_PER_ROW[model.device.type]):
+            size = len(tree.tokens)
+            positions, visible = torch.zeros(size, dtype=torch.long), torch.zeros(size, size, dtype=torch.bool)
+            for path in map(torch.tensor, tree.paths.values()):
+                positions[path] = torch.arange(len(path))
+                visible[path[:, None], path] = True
+            scored = [path[-len(requests[index][1]) :] for index, path in tree.paths.items()]
+            keep, rows = torch.tensor([place for path in scored for place in path]).unique(return_inverse=True)
+            targets = [token for index in tree.paths for token in requests[index][1]]
+            logits = model.logits(
+                torch.tensor([tree.tokens]), positions[None], visible.tril()[None], keep, DynamicCache()
+            )
+            values = logits[0].log_softmax(dim=1)[rows, targets].cpu()
+            results |= dict(zip(tree.paths, values.split([len(path) for path in scored]), strict=True))
+            progress.update(len(results))
+    return [results[index] for index in range(len(requests))]
+
+
+def shared_length(first: list[int], second: list[int]) -> int:
+    differing = (place for place, pair in enumerate(zip(first, second, strict=False)) if pair[0] != pair[1])
+    return next(differing, min(len(first), len(second)))
+
+
+def _trees(inputs: list[list[int]], size: int) -> Iterator[Tree]:
+    tree, previous = Tree(), -1
+    for index in sorted(range(len(inputs)), key=inputs.__getitem__):
+        sequence = inputs[index]
+        shared = shared_length(inputs[previous], sequence) if tree.paths else 0
+        # A full row still takes a sequence that it mostly holds already, such as a question's last choice.
+        room = size if shared < len(sequence) / 2 else 2 * size + shared
+        if tree.paths and len(tree.tokens) + len(sequence) - shared > room:
+            yield tree
+            tree, shared = Tree(), 0
+        new = range(len(tree.tokens), len(tree.tokens) + len(sequence) - shared)
+        tree.paths[index] = [*tree.paths.get(previous, [])[:shared], *new]
+        tree.tokens += sequence[shared:]
+        previous = index
+    yield tree

@@ -1,0 +1,57 @@
+"""What `litkiln eval MODEL` means by MODEL: which weights, where they came from, and where their scores belong."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from evals.outcome import Json
+from export.command import RECORD
+from export.history import read_record
+from litkiln.files import sha256
+from recipes.checkpoint import PROGRESS, RUN, WEIGHTS, find_checkpoint, read_json, snapshots
+from recipes.parent import download_model
+
+
+@dataclass
+class Subject:
+    folder: Path
+    identity: Json  # `model` in a scores file
+    checkpoint: Path | None  # the LitGPT checkpoint that it is, or that it was exported from
+    scores_file: Path | None
+
+    @property
+    def run(self) -> Json | None:
+        return read_json(self.checkpoint / RUN) if self.checkpoint else None
+
+
+def find_subjects(name: str) -> list[Subject]:
+    """One model, or every checkpoint of a run."""
+    path = Path(name).expanduser()
+    folder = path if path.exists() else download_model(path)
+    if any(folder.glob("*.safetensors")) and not (folder / WEIGHTS).exists():
+        return [_huggingface(folder, name)]
+    return [_checkpoint(checkpoint) for checkpoint in snapshots(folder) or [find_checkpoint(folder)]]
+
+
+def _checkpoint(folder: Path) -> Subject:
+    real, progress = folder.resolve(), read_json(folder / PROGRESS) or {}
+    identity = {"path": str(folder), "weights_sha256": sha256(folder / WEIGHTS)}
+    identity |= {key: progress.get(key) for key in ("step", "tokens")}
+    in_a_run = (real.parent / RUN).exists() or real.name == "final" or real.name.startswith("step-")
+    return Subject(folder, identity, real, real.parent / "scores" / f"{real.name}.json" if in_a_run else None)
+
+
+def _huggingface(folder: Path, name: str) -> Subject:
+    hashes = {file.name: sha256(file) for file in sorted(folder.glob("*.safetensors"))}
+    digest = hashlib.sha256("".join(hashes.values()).encode()).hexdigest()
+    subject = Subject(folder, {"path": name, "weights_sha256": digest, "step": None, "tokens": None}, None, None)
+    export = read_record(folder / RECORD, "files") if (folder / RECORD).exists() else None
+    if export and hashes.items() <= export["files"].items():
+        subject.identity |= {key: export[key] for key in ("step", "tokens")}
+        checkpoint = folder / export["checkpoint"]
+        origin = _checkpoint(checkpoint) if (checkpoint / WEIGHTS).exists() else None
+        if origin and origin.identity["weights_sha256"] == export["weights_sha256"]:
+            subject.checkpoint = origin.checkpoint
+            if export["dtype"] == "float32":  # the very same weights, so the scores are the checkpoint's
+                subject.identity["weights_sha256"], subject.scores_file = export["weights_sha256"], origin.scores_file
+    return subject

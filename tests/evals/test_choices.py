@@ -1,0 +1,65 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from evals.tasks import read_tasks
+from litkiln.cli import main as litkiln
+from prepare.benchmark_files import load_rows
+
+TASKS = read_tasks(["olmo_core", "olmo_extra"])[0]
+ROWS = 12
+
+
+def test_all_fifteen_tasks_score_as_in_lm_eval(run, shared_data, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_DATASETS_OFFLINE", "1")
+    pytest.importorskip("lm_eval")
+    import datasets
+    import lm_eval
+    from lm_eval.tasks import TaskManager
+
+    def local_rows(path, name=None, **_):
+        (task,) = [t for t in TASKS.values() if t.data.hub == path and (name is None or name in t.data.hub_files[0])]
+        rows = load_rows(task.data, shared_data / "evals")[:ROWS]
+        rows = datasets.Dataset.from_list([{"label": int(r["answer"])} | r if name == "boolq" else r for r in rows])
+        return datasets.DatasetDict(train=rows, validation=rows, test=rows)
+
+    monkeypatch.setattr(datasets, "load_dataset", local_rows)
+    # Its own definitions of the tasks, without the minute that it takes to index all its others.
+    folders = ["arc", "super_glue", "hellaswag", "openbookqa", "piqa", "sciq", "winogrande", "headqa", "logiqa", "glue"]
+    paths = [str(Path(lm_eval.__file__).with_name("tasks") / folder) for folder in folders]
+    manager, model = TaskManager(include_path=paths, include_defaults=False), str(run.with_name("hf"))
+    theirs = lm_eval.simple_evaluate(
+        "hf",
+        {"pretrained": model, "dtype": "float32"},
+        list(TASKS),
+        device="cpu",
+        task_manager=manager,
+        bootstrap_iters=2,
+    )
+
+    options = f"--tasks olmo_core,olmo_extra --data {shared_data}/evals --limit {ROWS} --out {tmp_path}/ours.json"
+    litkiln(["eval", model, *options.split()])
+    ours = json.loads((tmp_path / "ours.json").read_text())
+    for name in TASKS:
+        for mine, reference in zip(ours["samples"][name], theirs["samples"][name], strict=True):
+            assert mine["log_likelihoods"] == pytest.approx([r[0] for r in reference["filtered_resps"]], abs=1e-3), name
+        for metric in ("acc", "acc_norm", "acc_stderr"):
+            if f"{metric},none" in theirs["results"][name]:
+                assert ours["results"][name][metric] == pytest.approx(theirs["results"][name][f"{metric},none"]), name
+    core = [ours["results"][name][TASKS[name].primary] for name in list(TASKS)[:9]]
+    assert ours["results"]["olmo_core"]["mean"] == pytest.approx(sum(core) / 9)
+
+
+def test_a_task_of_ones_own_with_baselines_and_the_one_answer_flag(run, tmp_path, capsys):
+    rows = [{"q": f"Question {n}?", "gold": int(n == 0)} for n in range(4)]
+    task = {"kind": "choice", "data": {"rows": rows}, "context": "{{ q }}", "answer": "gold"}
+    (file := tmp_path / "mine.yaml").write_text(json.dumps(task | {"choices": "['the', 'zqxjzqxj']"}))
+    litkiln(["eval", str(run / "final"), "--tasks", str(file), "--out", str(tmp_path / "out.json")])
+    result = json.loads((tmp_path / "out.json").read_text())["results"]["mine"]
+    assert [result[key] for key in ("acc", "chance", "majority", "one_answer")] == [0.75, 0.5, 0.75, True]
+    assert "ONE ANSWER" in capsys.readouterr().out
+
+    file.write_text(json.dumps(task | {"choices": "options"}))
+    with pytest.raises(SystemExit, match="row 1: 'options' is undefined. The row has the columns q, gold"):
+        litkiln(["eval", str(run), "--tasks", str(file)])

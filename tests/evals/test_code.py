@@ -1,0 +1,90 @@
+import ast
+import itertools
+import json
+import statistics
+import sys
+
+import pytest
+
+from evals.outcome import pass_at
+from evals.problems import code_in_reply, function_body, read_problems
+from evals.programs import judge
+from evals.tasks import read_tasks
+from litkiln.cli import main as litkiln
+from prepare.benchmark_files import load_rows
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+SIZES = {"smoke": 20, "mid": 160, "mbpp": 257, "humaneval": 164}
+
+
+def load(name, request):
+    task = read_tasks([name])[0][name]
+    rows = load_rows(task.data, None if task.data.rows else request.getfixturevalue("shared_data") / "evals")
+    return task, rows, read_problems(name, rows)
+
+
+def passed(name, task, problems, completions):
+    answers = [{"task_id": p.task_id, "completion": text} for p, text in zip(problems, completions, strict=True)]
+    return [sample["task_id"] for sample in judge(name, task, problems, answers, 20).samples if sample["passed"]]
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_reference_solutions_pass_and_empty_and_exiting_answers_fail(name, request):
+    task, rows, problems = load(name, request)
+    assert len(rows) == SIZES[name]
+    references = [row.get("canonical_solution") or row["code"] for row in rows]
+    assert passed(name, task, problems, references) == [problem.task_id for problem in problems]
+    for answer in ("", "    raise SystemExit(0)\n"):
+        assert not passed(name, task, problems, [answer] * len(rows))
+
+
+@pytest.mark.parametrize("name", ["smoke", "mid"])
+def test_the_constant_of_the_shown_example_fails(name, request):
+    task, rows, problems = load(name, request)
+    shown = [ast.unparse(ast.parse(row["test_list"][0]).body[0].test.comparators[0]) for row in rows]
+    assert all(value in problem.instruction for value, problem in zip(shown, problems, strict=True))
+    assert not passed(name, task, problems, [f"    return {value}" for value in shown])
+
+
+def test_a_body_keeps_nested_functions_and_signs_and_loses_what_follows():
+    body = "\n    def f(x):\n        return x > 1\n\n    return f(a)\n"
+    assert function_body(f"{body}\nprint(f(2))\n<|junk|>") == body
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Sure!\n\n```python\nimport operator\n\ndef add_two(a, b):\n    return operator.add(a, b)\n```\nThat's it.",
+        "Run:\n```sh\npip install\n```\nThen:\n```\ndef add_two(a, b):\n    return a + b",
+        "Here:\nfrom operator import add\n\ndef add_two(a, b):\n    return add(a, b)\n\nIt adds.\nprint(1 / 0)",
+    ],
+)
+def test_code_is_found_in_a_chat_reply(reply, request):
+    task, _, problems = load("smoke_instruct", request)
+    assert "pip" not in code_in_reply(reply, "add_two")
+    assert passed("smoke", task, problems[:1], [reply]) == ["smoke/1"]
+
+
+def test_pass_at_k_is_the_mean_over_all_draws():
+    for right, k in itertools.product(range(7), (1, 3, 6)):
+        draws = itertools.combinations([True] * right + [False] * (6 - right), k)
+        assert pass_at(k, right, 6) == pytest.approx(statistics.fmean(map(any, draws)))
+
+
+def test_ready_samples(tmp_path):
+    completions = {"smoke/1": ["    return a + b"] * 2 + ["    return ("] * 8, "smoke/2": ["    return 8"] * 10}
+    rows = [{"task_id": key, "completion": text} for key, texts in completions.items() for text in texts]
+    (file := tmp_path / "samples.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    argv = ["eval", "--samples", str(file), "--tasks", "smoke"]
+    litkiln([*argv, "--limit", "2", "--out", str(tmp_path / "scores.json")])
+    result = json.loads((tmp_path / "scores.json").read_text())["results"]["smoke"]
+    expected = {"pass@1": 0.1, "pass@1_stderr": 0.1, "pass@10": 0.5, "syntax": 0.6}
+    assert {key: result[key] for key in expected} == pytest.approx(expected)
+    for extra, message in (
+        ([], "no completion for 18 of the 20"),
+        (["--tasks", "mid"], "line 1: the task has no problem"),
+    ):
+        with pytest.raises(SystemExit, match=message):
+            litkiln([*argv, *extra])
+    with pytest.raises(SystemExit, match="holds no scores"):
+        litkiln([*argv, "--out", str(file)])

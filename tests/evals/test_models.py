@@ -1,0 +1,129 @@
+"""Shared prefixes and batched generation against transformers, one sequence at a time."""
+
+import json
+import math
+import random
+import shutil
+import sys
+
+import pytest
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, GPT2Config, GPT2LMHeadModel
+
+from evals import generation, likelihood
+from evals.choices import encode_pair
+from evals.generation import Generator
+from evals.model import load
+from evals.subjects import find_subjects
+from litkiln.cli import main as litkiln
+from prepare.shards import Shards
+from tests.recipes.harness import column
+
+
+@pytest.fixture(scope="module", params=["checkpoint", "export", "gpt2"])
+def models(request, run, tmp_path_factory):
+    """Ours, and transformers' for the same weights."""
+    folder = run.with_name("hf")
+    if request.param == "gpt2":  # learned positions, and a class that LitGPT lacks
+        torch.manual_seed(0)
+        config = GPT2Config(vocab_size=512, n_positions=128, n_embd=32, n_layer=2, n_head=2, initializer_range=0.3)
+        GPT2LMHeadModel(config).save_pretrained(folder := tmp_path_factory.mktemp("gpt2"))
+        for file in (run / "final").glob("tokenizer*"):
+            shutil.copy(file, folder)
+    (subject,) = find_subjects(str(run / "final" if request.param == "checkpoint" else folder))
+    return load(subject), AutoModelForCausalLM.from_pretrained(folder)
+
+
+@pytest.mark.parametrize("row", [1, 50, 1000])
+def test_log_probabilities_of_random_trees(models, row, monkeypatch):
+    monkeypatch.setitem(likelihood.TOKENS_PER_ROW, "cpu", row)
+    rng = random.Random(row)
+    stems = [[rng.randrange(512) for _ in range(length)] for length in (1, 5, 40, 200)]
+    requests = [(rng.choice(stems), [rng.randrange(3) for _ in range(rng.randint(1, 4))]) for _ in range(40)]
+    for (context, continuation), values in zip(
+        requests, likelihood.log_probabilities(models[0], requests, ""), strict=True
+    ):
+        tokens = torch.tensor((context + continuation)[-129:])
+        expected = models[1](tokens[None, :-1]).logits[0].log_softmax(1).gather(1, tokens[1:, None])
+        torch.testing.assert_close(values, expected.flatten()[-len(continuation) :], rtol=0, atol=1e-4)
+
+
+def test_generation_is_transformers_whatever_the_batch(models, monkeypatch):
+    ours, theirs = models
+    prompts = ours.tokenizer.encode(["def", "The value of the", "    if self.name is not None:\n", "x " * 5])
+    stop_ids = set(range(0, 512, 17))  # so that rows finish at different steps
+    generator = Generator(ours, samples=2, max_new_tokens=20, stop_ids=stop_ids, is_complete=lambda _: False, seed=0)
+    together = generator.complete(prompts, "")
+    monkeypatch.setitem(generation.ROWS_PER_BATCH, "cpu", 1)
+    assert generator.complete(prompts, "") == together
+    assert len({len(text) for texts in together for text in texts}) > 3
+    for prompt, (greedy, *_) in zip(prompts, together, strict=True):
+        tokens = list(prompt)
+        while (
+            len(tokens) < len(prompt) + 20
+            and (token := int(theirs(torch.tensor([tokens])).logits[0, -1].argmax())) not in stop_ids
+        ):
+            tokens.append(token)
+        assert ours.tokenizer.decode(prompt) + greedy == ours.tokenizer.decode(tokens)
+
+
+def test_a_token_that_spans_question_and_choice_is_scored(models):
+    assert len(models[0].tokenizer.encode([" the"])[0]) == 1
+    context, continuation = encode_pair(models[0], "of th", "e")
+    assert (models[0].tokenizer.decode(context), models[0].tokenizer.decode(continuation)) == ("of", " the")
+
+
+def scores(tmp_path, *argv):
+    litkiln(["eval", *map(str, argv), "--out", str(tmp_path / "out.json")])
+    return json.loads((tmp_path / "out.json").read_text())
+
+
+def test_held_out_loss_and_bits_per_byte(run, corpus, tmp_path):
+    results = scores(tmp_path, run.with_name("hf"), "--tasks", "heldout")["results"]
+    assert results["heldout/prose"]["loss"] == pytest.approx(column(run, "val_loss/prose")[-1], abs=0.15)
+
+    model, tokenizer = (kind.from_pretrained(run.with_name("hf")) for kind in (AutoModelForCausalLM, AutoTokenizer))
+    stream, eos = Shards(corpus / "code").val, tokenizer.eos_token_id
+    tokens = stream.windows([0], len(stream))[0].tolist()
+    text = torch.tensor([[eos, *tokens[: tokens.index(eos)]]])
+    windows = [text[:, begin : begin + 129] for begin in range(0, text.size(1) - 1, 128)]
+    bits = sum(model(w, labels=w).loss.item() * (w.size(1) - 1) for w in windows) / math.log(2)
+    first = scores(tmp_path, run / "final", "--tasks", "heldout", "--source", corpus / "code", "--limit", 1)
+    assert first["results"]["heldout"]["bits_per_byte"] == pytest.approx(
+        bits / len(tokenizer.decode(text[0, 1:]).encode())
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox needs Linux")
+def test_a_run_is_scored_snapshot_by_snapshot_once_and_reported(run, tmp_path, monkeypatch):
+    run = shutil.copytree(run, tmp_path / "run", symlinks=True, ignore=shutil.ignore_patterns("scores"))
+    argv = (run, "--tasks", "heldout,smoke,smoke_instruct", "--limit", 2)
+    final = scores(tmp_path, *argv)
+    (earlier,) = final["snapshots"]
+    assert earlier["model"]["weights_sha256"] != final["model"]["weights_sha256"]
+    assert earlier["results"]["heldout"]["loss"] > final["results"]["heldout"]["loss"]
+    assert {"pass@1", "pass@10", "syntax", "syntax_stderr"} < set(final["results"]["smoke"])
+    assert len(final["samples"]["smoke_instruct"]) == 2 * 11
+
+    with monkeypatch.context() as patch:
+        patch.setattr("evals.model.load", None)  # nothing is left to work out
+        assert scores(tmp_path, *argv) == final
+    litkiln(["report", str(run)])
+    assert "add_two" in (run / "report.html").read_text()
+
+    shutil.copy(run / "step-00000012/lit_model.pth", run / "final")  # other weights under the same name
+    assert scores(tmp_path, *argv)["results"]["heldout"] == earlier["results"]["heldout"]
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        ("/no/such/model --tasks smoke", "does not exist"),
+        ("RUN --tasks smoek", "no task 'smoek'"),
+        ("RUN --tasks piqa_instruct", "only code tasks"),
+        ("RUN --tasks piqa --data RUN", "has no piqa_validation"),
+    ],
+)
+def test_mistakes_are_named(run, argv, message):
+    with pytest.raises(SystemExit, match=message):
+        litkiln(["eval", *argv.replace("RUN", str(run)).split()])
