@@ -1,17 +1,20 @@
 """Which devices train, in what precision, and how they share the model. Lightning Fabric does the work."""
 
+import atexit
 import ctypes
 import logging
 import math
 import platform
 import sysconfig
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import psutil
 import torch
 from lightning.fabric import Fabric
+from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from lightning.fabric.strategies import DDPStrategy, ModelParallelStrategy, Strategy
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from litgpt.utils import parse_devices
@@ -36,10 +39,18 @@ def new_fabric(recipe: Recipe, parameters: int) -> Fabric:
         if is_sharded(recipe, parameters):
             strategy = ModelParallelStrategy(_shard, devices * recipe.num_nodes, tensor_parallel_size=1)
         elif devices * recipe.num_nodes > 1:
-            strategy = DDPStrategy(broadcast_buffers=False, gradient_as_bucket_view=True)
+            # Each device fills in the same weights itself, later; a broadcast could land on top of them.
+            strategy = DDPStrategy(init_sync=False, broadcast_buffers=False, gradient_as_bucket_view=True)
         fabric = Fabric(devices=devices, num_nodes=recipe.num_nodes, strategy=strategy, precision=precision(recipe))
-        if cluster := getattr(fabric.strategy, "cluster_environment", None):
-            cluster.validate_settings(devices, recipe.num_nodes)
+        for cluster in (TorchElasticEnvironment, SLURMEnvironment):
+            if cluster.detect():
+                if (started := cluster().world_size()) != devices * recipe.num_nodes:
+                    raise ValueError(
+                        f"the launcher starts {started} processes, and the recipe has {recipe.num_nodes} nodes of "
+                        f"{devices} devices. Start one process for each device, and set both to match."
+                    )
+                cluster().validate_settings(devices, recipe.num_nodes)
+                break
     except (ValueError, RuntimeError, MisconfigurationException) as error:
         raise UserError(f"devices and num_nodes: {' '.join(str(error).split())}") from None
     keep_freed_memory()
@@ -127,8 +138,24 @@ def on_first_device(fabric: Fabric, decide: Callable[[], T]) -> T:
         fabric.broadcast(None)
         raise
     if (outcome := fabric.broadcast(outcome)) is None:
-        raise SystemExit(1)
+        raise leave_quietly()
     return outcome[0]
+
+
+def leave_quietly() -> SystemExit:
+    """The first device gives the reason and the exit code. A failure here would get it killed before it could."""
+    return SystemExit(0)
+
+
+@contextmanager
+def ending_together(fabric: Fabric) -> Iterator[None]:
+    """If the first process fails alone, those that it started would hold their GPUs until NCCL gives up on it."""
+    try:
+        yield
+    except Exception:
+        for process in getattr(fabric.strategy.launcher, "procs", []):
+            atexit.register(process.kill)
+        raise
 
 
 def on_any_device(fabric: Fabric, *flags: int) -> list[int]:

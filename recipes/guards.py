@@ -13,7 +13,7 @@ import torch
 from litkiln.errors import UserError
 from recipes.batches import Batch
 from recipes.checkpoint import snapshots
-from recipes.devices import on_any_device
+from recipes.devices import leave_quietly, on_any_device
 from recipes.learner import Learner
 from recipes.sharding import whole
 
@@ -47,7 +47,7 @@ def divergence(learner: Learner, batch: Batch, metrics: dict[str, float], step: 
     """What to raise when too many steps in a row were skipped. Every device takes part, and the first one speaks."""
     layer = _first_fault(learner, batch)
     if not learner.fabric.is_global_zero:
-        return SystemExit(1)
+        return leave_quietly()
     losses = {key.removeprefix("loss/"): value for key, value in metrics.items() if key.startswith("loss/")}
     sources = [name for name, loss in losses.items() if not math.isfinite(loss)] or list(losses)
     saved = snapshots(learner.job.recipe.out_dir)

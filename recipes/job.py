@@ -81,9 +81,7 @@ class Job:
         lines = [describe_size(self.settings)]
         if self.parent:
             lines.append(f"Starts from {self.parent.named_as}")
-        for data in self.data():
-            repeats = ", so it REPEATS" if data["passes"] > 1 and self.stage.name != "sft" else ""
-            lines.append(f"  {data['name']}: {data['tokens']:,} tokens, {data['passes']:.2f} passes{repeats}")
+        lines += [self._describe_source(source, data) for source, data in zip(self.sources, self.data(), strict=True)]
         if not self.parent and self.settings.model.vocab_size > 1.1 * self.tokenizer.vocab_size + 512:
             lines.append(f"Note: model_config.vocab_size could be {self.tokenizer.vocab_size}, the tokenizer's.")
         try:
@@ -91,6 +89,16 @@ class Job:
         except UserError as refusal:
             lines.append(f"WARNING: this model will train, but `litkiln export` will refuse it. {refusal}")
         return lines
+
+    def _describe_source(self, source: Source, data: dict[str, Any]) -> str:
+        line = f"  {source.name}: {data['tokens']:,} tokens, {data['passes']:.2f} passes"
+        before, reshuffled = 0.0, False
+        if self.parent and self.parent.run and source.fingerprint in self.parent.places:
+            before = self.parent.places[source.fingerprint] / len(source.shards.train)
+            theirs = self.parent.run["settings"]
+            reshuffled = any(theirs[key] != getattr(self.settings, key) for key in ("seed", "sequence_length"))
+            line += f" after {before:.2f} in earlier stages" + ", shuffled anew" * reshuffled
+        return line + ", so it REPEATS" * (self.stage.name != "sft" and (reshuffled or before + data["passes"] > 1))
 
 
 def parent_of(recipe: Recipe) -> Parent | None:

@@ -34,6 +34,12 @@ def fit(learner: Learner, saver: Saver, logs: Logs | None, state: State) -> None
     job, fabric = learner.job, learner.fabric
     recipe, settings, schedule = job.recipe, job.settings, job.settings.schedule
 
+    def save(name: str, row: dict[str, Any], snapshot: bool) -> None:
+        if logs:
+            logs.sync()
+        facts = {key: row.get(key) for key in ("tokens", "lr", "val_loss")} | {"snapshot": snapshot}
+        saver.save(name, learner.model, learner.optimizer, asdict(state) | facts)
+
     if state.step == schedule.first_step and (recipe.eval.initial_validation or job.parent):
         before = {"step": state.step, "tokens": state.step * settings.tokens_per_step, "seconds": 0.0}
         before |= learner.validate()
@@ -60,10 +66,17 @@ def fit(learner: Learner, saver: Saver, logs: Logs | None, state: State) -> None
             last = step == schedule.steps
             plateau_ends = step == schedule.decay_from and schedule.shape == "plateau"  # a longer run can branch here
             snapshot = last or plateau_ends or step % (recipe.train.save_interval or math.inf) == 0
-            if last or step % recipe.eval.interval == 0:
-                row |= learner.validate()
-            if snapshot and (new_tokens := recipe.given("eval.max_new_tokens", 48)):
-                row["sample"] = learner.sample(new_tokens)
+            name = "final" if last else f"step-{step:08d}"
+            try:
+                if last or step % recipe.eval.interval == 0:
+                    row |= learner.validate()
+                if snapshot and (new_tokens := recipe.given("eval.max_new_tokens", 48)):
+                    row["sample"] = learner.sample(new_tokens)
+            except Exception:
+                if logs and not learner.sharded:  # the weights are sound, and this device has all of them
+                    logs.write(row)
+                    save(name, row, snapshot)
+                raise
             is_best = row.get("val_loss", math.inf) < (math.inf if state.best_val_loss is None else state.best_val_loss)
             if is_best:
                 state.best_val_loss = row["val_loss"]
@@ -81,12 +94,8 @@ def fit(learner: Learner, saver: Saver, logs: Logs | None, state: State) -> None
                 time.monotonic() - last_save >= job.stage.latest_seconds,
             )
             stop = signal or out_of_time or step >= job.step_limit
-            name = "final" if last else f"step-{step:08d}"
             if snapshot or is_best or latest_due or stop:
-                if logs:
-                    logs.sync()
-                facts = {key: row.get(key) for key in ("tokens", "lr", "val_loss")} | {"snapshot": snapshot}
-                saver.save(name, learner.model, learner.optimizer, asdict(state) | facts)
+                save(name, row, snapshot)
                 last_save = time.monotonic()
             if stop:
                 break

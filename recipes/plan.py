@@ -30,6 +30,8 @@ def main(argv: list[str]) -> None:
 
 
 def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
+    import torch
+
     from recipes import devices
     from recipes.model import LanguageModel
     from recipes.probe import probe
@@ -57,7 +59,10 @@ def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
             "They do not fit; with more --devices they are sharded.",
         ]
 
-    measured = probe(recipe, settings, micro, sharded)
+    try:
+        measured = probe(recipe, settings, micro, sharded)
+    except torch.OutOfMemoryError:
+        return [*lines, "Memory: not even two layers fit with one sequence. Lower train.max_seq_length."]
     needs = {size: state + measured.fixed_bytes + size * measured.bytes_per_row for size in range(1, per_device + 1)}
     fitting = [size for size, need in needs.items() if per_device % size == 0 and need <= 0.9 * available]
     validations = -(-steps // recipe.eval.interval) * recipe.validation_sequences / count / 3  # no backward pass

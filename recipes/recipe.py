@@ -1,5 +1,6 @@
 """A recipe file and its command-line overrides, as LitGPT's own parser reads them."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -67,9 +68,16 @@ def read_recipe(argv: list[str]) -> Recipe:
     # Over `optimizer: Muon`, the parser lets `--optimizer.lr 0.01` replace the name instead of adding to it.
     named = parser.parse_args(_without_optimizer_keys(argv), defaults=False).get("optimizer")
     arguments["optimizer"] = _flatten_optimizer(named) | _flatten_optimizer(written.get("optimizer"))
+    for key in ("out_dir", "resume", "initial_checkpoint_dir", "tokenizer_dir"):
+        if re.match(r"\w\w+:/", str(arguments[key])):
+            raise UserError(f"{key} must be a folder on a disk or a mounted store. Only sources can be URLs.")
+        if isinstance(arguments[key], Path):
+            arguments[key] = arguments[key].expanduser()
+    if isinstance(arguments["resume"], Path) and arguments["resume"].is_file():  # stock wants the .pth named
+        arguments["resume"] = arguments["resume"].parent
     arguments["out_dir"] = init_out_dir(arguments["out_dir"])
     for key in ("initial_checkpoint_dir", "tokenizer_dir"):
-        arguments[key] = arguments[key] and extend_checkpoint_dir(arguments[key].expanduser())
+        arguments[key] = arguments[key] and extend_checkpoint_dir(arguments[key])
     fields = {key: value for key, value in arguments.items() if key in Recipe.__annotations__}
     recipe = Recipe(**fields, argv=argv, written=written)
     _check_ranges(recipe)
@@ -78,6 +86,8 @@ def read_recipe(argv: list[str]) -> Recipe:
 
 def refusal(error: BaseException) -> str:
     """Words for a check that failed inside LitGPT. Its checks of the model's sizes have none of their own."""
+    if "Can't provide both" in str(error):
+        return "With train.lr_warmup_fraction, set train.lr_warmup_steps to 0: LitGPT gives it a default."
     if isinstance(error, ValueError):
         return f"LitGPT refuses this recipe: {error}"
     return (

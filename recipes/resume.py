@@ -14,14 +14,12 @@ from recipes.settings import differences
 def checkpoint_to_resume(out_dir: Path, resume: bool | str | Path, record: dict[str, Any]) -> Path | None:
     """`record` is the `run.json` that this launch would write."""
     own = _checkpoints(out_dir)
-    named = Path(resume) if resume not in (True, False, "auto") else None  # type: ignore[arg-type]
-    if named and named.is_file():
-        named = named.parent
+    named = resume if isinstance(resume, Path) else None
     if own and not resume:
         raise UserError(f"{out_dir} holds a run already. Go on with `--resume auto`, or choose another --out_dir.")
     if own:
         # Also when `resume` names another run, so that the same command goes on after a crash.
-        newest = _newest_whole(own)
+        newest = _newest_whole(own, needs_state=False)
         if named and named.resolve().parent == out_dir.resolve() and named.resolve() != newest.resolve():
             raise UserError(f"{out_dir} has gone past {named.name}. Give the branch its own --out_dir.")
         _check_fit(newest, record)
@@ -45,15 +43,16 @@ def _checkpoints(run: Path) -> list[Path]:
     return found
 
 
-def _newest_whole(checkpoints: list[Path]) -> Path:
+def _newest_whole(checkpoints: list[Path], needs_state: bool) -> Path:
     for checkpoint in reversed(checkpoints):
         try:
             for name in (PROGRESS, RUN):
                 if not read_json(checkpoint / name):
                     raise Damaged(checkpoint / name, "missing")
             read_config(checkpoint)
-            for name in (WEIGHTS, OPTIMIZER):
-                verify_file(checkpoint / name)
+            verify_file(checkpoint / WEIGHTS)
+            if needs_state or checkpoint.name != "final":  # a finished run may have shed its optimiser's state
+                verify_file(checkpoint / OPTIMIZER)
         except Damaged as damage:
             say(f"Passing over {checkpoint.name}: {damage}")
         else:
@@ -70,7 +69,7 @@ def _branch_point(named: Path, record: dict[str, Any]) -> Path:
     if not fitting:
         changes = "\n  ".join(_changes(candidates[0], record) or ["it has no steps left to train"])
         raise UserError(f"The recipe cannot go on from {named}:\n  {changes}\nUse --initial_checkpoint_dir instead.")
-    return _newest_whole(fitting)
+    return _newest_whole(fitting, needs_state=True)
 
 
 def _check_fit(checkpoint: Path, record: dict[str, Any]) -> None:

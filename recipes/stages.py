@@ -1,6 +1,7 @@
 """The stages of training. They share one loop, and differ in their batches, their schedule and their start."""
 
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from litgpt import Config
@@ -9,6 +10,7 @@ from litgpt.data import DataModule
 from litkiln.errors import UserError
 from recipes import handover
 from recipes.batches import Batches, Mix, PackedExamples
+from recipes.checkpoint import RUN, read_json, snapshots
 from recipes.optimizer import resolve_optimizer
 from recipes.parent import Parent
 from recipes.recipe import Recipe
@@ -88,6 +90,8 @@ class Pretrain(Stage):
     def _settings(self, recipe: Recipe, parent: Parent | None, model: Config, length: int, steps: int) -> Settings:
         if length > model.block_size:
             raise UserError(f"Sequences of {length} tokens do not fit the model's block_size of {model.block_size}.")
+        if model.n_expert_groups:
+            raise UserError("n_expert_groups needs a routing bias that this loop does not train. Leave it out.")
         tied = recipe.given("train.tie_embeddings", bool(parent and parent.tie_embeddings))
         if tied and parent and not parent.tie_embeddings:
             raise UserError(f"{parent.checkpoint} has untied embeddings. Set train.tie_embeddings to false.")
@@ -100,7 +104,8 @@ class Pretrain(Stage):
             init=init,
             sequence_length=length,
             global_batch_size=_batch_size(recipe),
-            seed=recipe.seed,
+            # The parent's seed keeps its shuffle, so that shared data goes on where the parent left it.
+            seed=recipe.given("seed", parent.run["settings"]["seed"] if parent and parent.run else recipe.seed),
             optimizer=optimizer,
             schedule=self._schedule(recipe, steps, optimizer["lr"], needs_warmup=init != "muon"),
             max_norm=recipe.given("train.max_norm", 1.0),
@@ -111,7 +116,7 @@ class Pretrain(Stage):
         for key in ("decay_fraction", "warmup_from"):
             if not 0 <= getattr(self, key) <= 1:
                 raise UserError(f"data.init_args.{key} must be between 0 and 1, not {getattr(self, key)}.")
-        warmup = recipe.given("train.lr_warmup_steps", min(100, steps // 10) if needs_warmup else 0)
+        warmup = recipe.given("train.lr_warmup_steps", _default_warmup(recipe, steps) if needs_warmup else 0)
         if recipe.train.lr_warmup_fraction:
             warmup = round(recipe.train.lr_warmup_fraction * steps)
         if warmup >= steps:
@@ -143,7 +148,16 @@ class Cooldown(Stage):
 
     def open_sources(self, parent: Parent | None) -> list[Source]:
         assert parent and parent.run  # `settings` has checked
-        return open_sources(self.sources or {data["path"]: data["share"] for data in parent.run["data"]}, "text")
+        if self.sources:
+            return open_sources(self.sources, "text")
+        sources = open_sources({data["path"]: data["share"] for data in parent.run["data"]}, "text")
+        for source, data in zip(sources, parent.run["data"], strict=True):
+            if source.fingerprint != data["fingerprint"]:
+                raise UserError(
+                    f"{source.path} has changed since {parent.checkpoint} trained on it. "
+                    "If that is meant, name the mix in data.init_args.sources."
+                )
+        return sources
 
     def settings(self, recipe: Recipe, parent: Parent | None) -> Settings:
         if not (parent and parent.run and parent.step and parent.run["stage"] != "sft"):
@@ -159,8 +173,14 @@ class Cooldown(Stage):
             "train.max_seq_length": inherited.sequence_length,
             "train.tie_embeddings": inherited.tie_embeddings,
             "train.max_norm": inherited.max_norm,
+            "train.lr_warmup_steps": old.warmup_steps,
+            "train.lr_warmup_fraction": None,
+            "train.min_lr": 0,
+            "train.epochs": None,
             "seed": inherited.seed,
         }
+        if recipe.given("train.max_tokens"):
+            raise UserError("A cooldown's length is data.init_args.steps. Leave train.max_tokens out.")
         changes = differences(wanted, {key: recipe.given(key, value) for key, value in wanted.items()})
         if recipe.optimizer:
             asked = resolve_optimizer(inherited.optimizer | recipe.optimizer, inherited.model.n_embd, False, 1)
@@ -207,6 +227,13 @@ class SFT(Pretrain):
 
     def batches(self, sources: list[Source], settings: Settings, parent: Parent | None) -> Batches:
         return PackedExamples(sources, settings)
+
+
+def _default_warmup(recipe: Recipe, steps: int) -> int:
+    """A run that is made longer keeps the warm-up that it had."""
+    runs = [recipe.out_dir] * bool(snapshots(recipe.out_dir)) + [recipe.resume] * isinstance(recipe.resume, Path)
+    earlier = next(filter(None, (read_json(Path(str(run), RUN)) for run in runs)), None)
+    return earlier["settings"]["schedule"]["warmup_steps"] if earlier else min(100, steps // 10)
 
 
 def _batch_size(recipe: Recipe) -> int:

@@ -34,7 +34,7 @@ def train(recipe: Recipe) -> None:
     fabric.launch()
     tell = say if fabric.is_global_zero else lambda _: None
 
-    with ExitStack() as stack:
+    with devices.ending_together(fabric), ExitStack() as stack:
         devices.on_first_device(fabric, lambda: stack.enter_context(locked(run)))
         checkpoint = devices.on_first_device(fabric, lambda: checkpoint_to_resume(run, recipe.resume, record))
         if checkpoint == run / "final":

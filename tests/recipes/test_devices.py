@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from litkiln.errors import UserError
 from recipes.devices import is_sharded, micro_batch_size
 from recipes.recipe import read_recipe
 from tests.recipes.harness import assert_same_weights, column, free_port, record, start
@@ -73,7 +74,15 @@ def test_a_signal_to_one_device_saves_and_stops_all(trainer):
 
 
 def test_a_refusal_on_the_first_device_ends_all(trainer):
-    assert exit_codes(start_under_slurm(trainer.argv(resume=True))) == [1, 1]
+    assert exit_codes(start_under_slurm(trainer.argv(resume=True))) == [1, 0]
+
+
+@pytest.mark.parametrize(("tasks", "devices"), [("1", 2), ("2", 1)])
+def test_a_launcher_that_would_leave_devices_idle_is_refused(trainer, monkeypatch, tasks, devices):
+    monkeypatch.setenv("SLURM_NTASKS", tasks)
+    monkeypatch.setenv("SLURM_JOB_NAME", "train")
+    with pytest.raises(UserError, match=f"starts {tasks} processes"):
+        trainer(devices=devices)
 
 
 def test_two_processes_from_the_real_command(trainer, unbroken):

@@ -69,6 +69,22 @@ def test_a_full_disk_stops_the_run_and_leaves_earlier_checkpoints(trainer, monke
     verify(run / "step-00000004")
 
 
+def test_a_failure_in_the_last_validation_does_not_lose_the_model(trainer, unbroken, monkeypatch, tmp_path):
+    monkeypatch.setattr(Learner, "validate", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        trainer(eval={"interval": 100})
+    assert_same_weights(tmp_path / "run/final", unbroken / "final")
+
+
+def test_repeats_count_earlier_stages(trainer):
+    steps = int(0.6 * 12 / trainer.job().data()[0]["passes"])
+    assert "REPEATS" not in "".join(trainer.job(steps=steps).describe())
+    job = trainer.job(steps=steps, initial_checkpoint_dir=trainer("parent", steps=2, seed=7))
+    assert job.settings.seed == 7 and "REPEATS" not in "".join(job.describe())
+    job.parent.places[job.sources[0].fingerprint] = len(job.sources[0].shards.train) // 2
+    assert "0.60 passes after 0.50 in earlier stages, so it REPEATS" in "".join(job.describe())
+
+
 def test_running_out_of_memory_names_the_setting(trainer, monkeypatch):
     monkeypatch.setattr(Learner, "update", lambda *_: torch.empty(2**60, dtype=torch.uint8))
     with pytest.raises(UserError, match="Lower train.micro_batch_size from 4"):
@@ -98,6 +114,8 @@ def test_running_out_of_memory_names_the_setting(trainer, monkeypatch):
         ("--optimizer.lr fast", "must be a number"),
         ("--precision bf16-true", "Use bf16-mixed"),
         ("--devices 3", "3"),
+        ("--out_dir s3://bucket/run", "Only sources can be URLs"),
+        ("--train.lr_warmup_fraction 0.1", "set train.lr_warmup_steps to 0"),
         ("--resume true", "no checkpoint"),
         ("--resume /no/such/run", "neither a litkiln run"),
     ],

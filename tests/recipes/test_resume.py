@@ -137,7 +137,8 @@ def test_a_changed_recipe_is_named_and_touches_nothing(trainer, corpus, override
 
 
 def test_a_finished_run_is_never_overwritten(trainer, capsys):
-    before = contents(run := trainer())
+    (trainer() / "final/training_state.pth").unlink()  # as one might, to save space
+    before = contents(run := trainer.folder / "run")
     trainer()
     assert "finished already" in capsys.readouterr().err
     with pytest.raises(UserError, match="schedule.steps"):
@@ -170,6 +171,11 @@ def test_stopped_and_finished_runs_extend_from_their_plateau(trainer, unbroken):
         assert_same_weights(run / "final", expected / "final")
         assert column(run, "loss") == column(expected, "loss")
     assert record(extended[-1])["launches"][-1]["step"] == 8
+
+
+def test_a_longer_run_keeps_its_default_warm_up(trainer):
+    short = trainer("short", steps=10, optimizer="AdamW")
+    assert record(trainer("long", "--resume", short, steps=20, optimizer="AdamW"))["launches"][-1]["step"] == 3
 
 
 def test_snapshots_stay_latest_ones_rotate_and_the_best_is_marked(trainer, monkeypatch):

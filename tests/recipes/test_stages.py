@@ -83,6 +83,12 @@ def test_a_cooldown_refuses_what_it_would_ignore(trainer, unbroken):
         trainer(**cooldown(unbroken, steps=2))
     with pytest.raises(UserError, match="optimizer.lr"):
         trainer("run", "--optimizer.lr", 0.5, **cooldown(unbroken / "step-00000004", steps=2))
+    with pytest.raises(UserError, match="Leave train.max_tokens out"):
+        trainer("run", "--train.max_tokens", 999, **cooldown(unbroken / "step-00000004", steps=2))
+    moved = shutil.copytree(unbroken / "step-00000004", trainer.folder / "moved")
+    (moved / "run.json").write_text((moved / "run.json").read_text().replace('"fingerprint": "', '"fingerprint": "0'))
+    with pytest.raises(UserError, match="code has changed since"):
+        trainer(**cooldown(moved, steps=2))
     with pytest.raises(UserError, match="needs initial_checkpoint_dir"):
         trainer(**cooldown(None, steps=2))
 
