@@ -22,7 +22,7 @@ from recipes.checkpoint import load_model, snapshots
 from recipes.job import Job
 
 CASES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
-SNAPSHOTS = 5
+SNAPSHOTS = 4
 
 
 def our_recipe(name: str, work: Path, seed: int, part: float = 1.0) -> dict[str, Any]:
@@ -113,9 +113,11 @@ def compare(name: str, work: Path, seed: int, parts: list[float], out: Path) -> 
     for part in parts:
         runs.append(measure(f"litkiln, {part:.0%}", our_recipe(name, work, seed, part), job))
         if runs[-1]["loss"] <= runs[0]["loss"]:
-            tokens, steps, whole = (runs[0][key] / runs[-1][key] for key in ("tokens", "steps_seconds", "seconds"))
-            print(f"Stock's loss in {tokens:.2f}x fewer tokens, {steps:.2f}x sooner ({whole:.2f}x with start-up)")
             break
+    runs.append(measure("litkiln, 100%", ours, job))
+    if first := next((run for run in runs[1:] if run["loss"] <= runs[0]["loss"]), None):
+        tokens, steps, whole = (runs[0][key] / first[key] for key in ("tokens", "steps_seconds", "seconds"))
+        print(f"Stock's loss in {tokens:.2f}x fewer tokens, {steps:.2f}x sooner ({whole:.2f}x with start-up)")
     else:
         print("litkiln did not reach stock's loss.")
     write_json(out / f"pretrain-{name}.json", {"hardware": hardware(), "seed": seed, "cold_start": cold, "runs": runs})
@@ -126,7 +128,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", choices=CASES, default="small" if torch.cuda.is_available() else "tiny")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with text/ in it")
-    parser.add_argument("--parts", type=float, nargs="+", default=[0.25, 0.33, 0.4, 0.5, 0.7, 1], help="of the budget")
+    parser.add_argument("--parts", type=float, nargs="+", default=[0.33, 0.42, 0.5, 0.7], help="of the budget")
     parser.add_argument("--sweep", type=float, nargs="+", help="only train stock, at each of these rates")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--out", type=Path, default=Path("out/bench"))

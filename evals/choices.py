@@ -4,6 +4,7 @@ import re
 import statistics
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 import jinja2
 import numpy as np
@@ -31,7 +32,8 @@ def read_questions(name: str, task: ChoiceTask, rows: list[Json]) -> list[Questi
     questions: list[Question] = []
     try:
         templates = [jinja.from_string(source) for source in (task.context, task.continuation)]
-        choices, answer = (jinja.compile_expression(source, False) for source in (task.choices, task.answer))
+        choices: Any = jinja.compile_expression(task.choices, undefined_to_none=False)
+        answer: Any = jinja.compile_expression(task.answer, undefined_to_none=False)
         for row in rows:
             contexts, continuations = ([each.render(row, choice=c) for c in choices(row)] for each in templates)
             if not 0 <= (right := int(answer(row))) < len(contexts):

@@ -51,9 +51,8 @@ class Generator:
         active, source = torch.arange(len(rows)), torch.arange(len(prompts)).repeat_interleave(each)
         for step in range(self.max_new_tokens):
             chosen = _choose(logits[source, 0], dice[active, step], greedy=active % each == 0)
-            going = torch.tensor(
-                [self._extend(*rows[row], token) for row, token in zip(active, chosen.tolist(), strict=True)]
-            )
+            pairs = zip(active.tolist(), chosen.tolist(), strict=True)
+            going = torch.tensor([self._extend(rows[row][0], rows[row][1], token) for row, token in pairs])
             if not going.any() or step + 1 == self.max_new_tokens:
                 break
             if step == 0 or not going.all():

@@ -30,7 +30,7 @@ def log_probabilities(model: Model, requests: list[Request], title: str) -> list
     if (longest := max(len(continuation) for _, continuation in requests)) > model.context:
         raise UserError(f"{title} has a choice of {longest} tokens, and the model's context is {model.context}.")
     inputs = [(context + continuation)[-model.context - 1 : -1] for context, continuation in requests]
-    results = {}
+    results: dict[int, torch.Tensor] = {}
     with Progress(title, len(requests)) as progress:
         for tree in _trees(inputs, TOKENS_PER_ROW[model.device.type]):
             size = len(tree.tokens)

@@ -22,7 +22,8 @@ def judge(name: str, task: CodeTask, problems: list[Problem], answers: list[Json
         code = answer["completion"] if stubs else "\n" + code_in_reply(answer["completion"], problem.name)
         programs.append((problem.stub + code, problem.tests))
 
-    samples, sampled = [], defaultdict(list)
+    samples: list[Json] = []
+    sampled = defaultdict(list)
     for answer, verdict in zip(answers, run_programs(programs, time_limit, name), strict=True):
         problem = by_id[answer["task_id"]]
         prompt = problem.stub if stubs else problem.instruction

@@ -35,7 +35,7 @@ def find_subjects(name: str) -> list[Subject]:
 
 def _checkpoint(folder: Path) -> Subject:
     real, progress = folder.resolve(), read_json(folder / PROGRESS) or {}
-    identity = {"path": str(folder), "weights_sha256": sha256(folder / WEIGHTS)}
+    identity: Json = {"path": str(folder), "weights_sha256": sha256(folder / WEIGHTS)}
     identity |= {key: progress.get(key) for key in ("step", "tokens")}
     in_a_run = (real.parent / RUN).exists() or real.name == "final" or real.name.startswith("step-")
     return Subject(folder, identity, real, real.parent / "scores" / f"{real.name}.json" if in_a_run else None)

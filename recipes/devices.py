@@ -36,25 +36,30 @@ def new_fabric(recipe: Recipe, parameters: int) -> Fabric:
     strategy: Strategy | str = "auto"
     try:
         devices = parse_devices(recipe.devices)
+        _check_launcher(devices, recipe.num_nodes)
         if is_sharded(recipe, parameters):
             strategy = ModelParallelStrategy(_shard, devices * recipe.num_nodes, tensor_parallel_size=1)
         elif devices * recipe.num_nodes > 1:
             # Each device fills in the same weights itself, later; a broadcast could land on top of them.
             strategy = DDPStrategy(init_sync=False, broadcast_buffers=False, gradient_as_bucket_view=True)
         fabric = Fabric(devices=devices, num_nodes=recipe.num_nodes, strategy=strategy, precision=precision(recipe))
-        for cluster in (TorchElasticEnvironment, SLURMEnvironment):
-            if cluster.detect():
-                if (started := cluster().world_size()) != devices * recipe.num_nodes:
-                    raise ValueError(
-                        f"the launcher starts {started} processes, and the recipe has {recipe.num_nodes} nodes of "
-                        f"{devices} devices. Start one process for each device, and set both to match."
-                    )
-                cluster().validate_settings(devices, recipe.num_nodes)
-                break
     except (ValueError, RuntimeError, MisconfigurationException) as error:
         raise UserError(f"devices and num_nodes: {' '.join(str(error).split())}") from None
     keep_freed_memory()
     return fabric
+
+
+def _check_launcher(devices: int, nodes: int) -> None:
+    """Fabric would let a launcher with too few processes leave devices idle, and one with too many train copies."""
+    kind = next((kind for kind in (TorchElasticEnvironment, SLURMEnvironment) if kind.detect()), None)
+    if kind:
+        launcher = kind()
+        if launcher.world_size() != devices * nodes:
+            raise ValueError(
+                f"the launcher starts {launcher.world_size()} processes, and the recipe has {nodes} nodes of "
+                f"{devices} devices. Start one process for each device, and set both to match."
+            )
+        launcher.validate_settings(devices, nodes)
 
 
 def device_count(recipe: Recipe) -> int:

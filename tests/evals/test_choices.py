@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,11 @@ def test_all_fifteen_tasks_score_as_in_lm_eval(run, shared_data, tmp_path, monke
     # Its own definitions of the tasks, without the minute that it takes to index all its others.
     folders = ["arc", "super_glue", "hellaswag", "openbookqa", "piqa", "sciq", "winogrande", "headqa", "logiqa", "glue"]
     paths = [str(Path(lm_eval.__file__).with_name("tasks") / folder) for folder in folders]
-    manager, model = TaskManager(include_path=paths, include_defaults=False), str(run.with_name("hf"))
+    manager = TaskManager(include_path=paths, include_defaults=False)
+    # Room for the longest choice, and not for the longest question.
+    model = str(shutil.copytree(run.with_name("hf"), tmp_path / "hf", ignore=shutil.ignore_patterns("export.json")))
+    config = Path(model, "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 384}))
     theirs = lm_eval.simple_evaluate(
         "hf",
         {"pretrained": model, "dtype": "float32"},

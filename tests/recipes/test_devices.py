@@ -80,6 +80,7 @@ def test_a_refusal_on_the_first_device_ends_all(trainer):
 @pytest.mark.parametrize(("tasks", "devices"), [("1", 2), ("2", 1)])
 def test_a_launcher_that_would_leave_devices_idle_is_refused(trainer, monkeypatch, tasks, devices):
     monkeypatch.setenv("SLURM_NTASKS", tasks)
+    monkeypatch.setenv("SLURM_NTASKS_PER_NODE", tasks)
     monkeypatch.setenv("SLURM_JOB_NAME", "train")
     with pytest.raises(UserError, match=f"starts {tasks} processes"):
         trainer(devices=devices)

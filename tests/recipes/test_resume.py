@@ -174,8 +174,8 @@ def test_stopped_and_finished_runs_extend_from_their_plateau(trainer, unbroken):
 
 
 def test_a_longer_run_keeps_its_default_warm_up(trainer):
-    short = trainer("short", steps=10, optimizer="AdamW")
-    assert record(trainer("long", "--resume", short, steps=20, optimizer="AdamW"))["launches"][-1]["step"] == 3
+    short = trainer("short", steps=12, optimizer="AdamW")
+    assert record(trainer("long", "--resume", short, steps=20, optimizer="AdamW"))["launches"][-1]["step"] == 4
 
 
 def test_snapshots_stay_latest_ones_rotate_and_the_best_is_marked(trainer, monkeypatch):
