@@ -1,6 +1,8 @@
 """The `litkiln` command. Each subcommand is imported only when it runs, so that `--help` answers at once."""
 
 import argparse
+import io
+import sys
 from importlib import import_module
 
 from litkiln.errors import exit_on_user_error
@@ -30,6 +32,8 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal without "±" must not cost a result
     try:
         with exit_on_user_error():
             import_module(COMMANDS[args.command][0]).main(args.arguments)

@@ -12,6 +12,7 @@ from litgpt.pretrain import setup
 from litgpt.utils import extend_checkpoint_dir, init_out_dir
 
 from litkiln.errors import UserError
+from litkiln.settings import read_yaml
 
 if TYPE_CHECKING:
     from recipes.stages import Stage
@@ -57,6 +58,9 @@ def read_recipe(argv: list[str]) -> Recipe:
     parser = auto_parser(setup, prog="litgpt pretrain")
     parser.usage = "%(prog)s --config RECIPE [--KEY VALUE ...]"
     parsed = parser.parse_args(argv)
+    for file in map(str, parsed.config or []):
+        if Path(file).is_file():
+            read_yaml(file)  # refuses a key that is written twice, where LitGPT would keep the second
     written = dict(parser.parse_args(argv, defaults=False).items())
     try:
         arguments = vars(parser.instantiate_classes(parsed))

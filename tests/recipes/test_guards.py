@@ -1,5 +1,6 @@
 import errno
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from litkiln.cli import main as litkiln
 from litkiln.errors import UserError
 from recipes.checkpoint import read_tensors, read_weights, verify
 from recipes.learner import Learner
+from recipes.recipe import read_recipe
 from tests.recipes.harness import assert_same_weights, column, metrics
 
 
@@ -124,6 +126,14 @@ def test_mistakes_are_named_before_anything_is_written(trainer, corpus, tmp_path
     with pytest.raises(UserError, match=message):
         trainer("run", *overrides.replace("CORPUS", str(corpus)).split())
     assert not list((tmp_path / "run").glob("[!.]*"))
+
+
+def test_a_key_that_is_written_twice_is_refused(trainer):
+    argv = trainer.argv()
+    with Path(argv[1]).open("a") as file:
+        file.write("train: {save_interval: 5}\n")
+    with pytest.raises(UserError, match="`train` is repeated"):
+        read_recipe(argv)
 
 
 def test_another_tokenizer_is_refused(trainer, corpus, tmp_path, unbroken):
