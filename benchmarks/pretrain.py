@@ -23,6 +23,7 @@ from recipes.job import Job
 
 CASES = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_text())
 SNAPSHOTS = 4
+RATES = [0.0005, 0.001, 0.002, 0.004, 0.008]
 
 
 def our_recipe(name: str, work: Path, seed: int, part: float = 1.0) -> dict[str, Any]:
@@ -128,7 +129,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", choices=CASES, default="small" if torch.cuda.is_available() else "tiny")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with text/ in it")
-    parser.add_argument("--parts", type=float, nargs="+", default=[0.33, 0.42, 0.5, 0.7], help="of the budget")
+    parser.add_argument("--parts", type=float, nargs="+", default=[0.4, 0.5, 0.7], help="of the budget")
     parser.add_argument("--sweep", type=float, nargs="+", help="only train stock, at each of these rates")
     parser.add_argument("--seed", type=int, default=42)
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
@@ -139,8 +140,9 @@ def main() -> None:
         prepare_corpus(work / "data", case["sources"], case["model"]["vocab_size"], args.data)
         ours = our_recipe(args.case, work, args.seed)
         say("\n".join(job_of(ours).describe()))
-        for lr in args.sweep or []:
-            measure(f"stock at {lr:g}", stock_recipe(ours, work / "stock-data", lr), job_of(ours))
+        for lr in args.sweep or ([] if case["stock_sweep"] else RATES):
+            stock = stock_recipe(ours, work / "stock-data", lr)
+            case["stock_sweep"][lr] = measure(f"stock at {lr:g}", stock, job_of(ours))["loss"]
         if not args.sweep:
             compare(args.case, work, args.seed, args.parts, args.out)
 

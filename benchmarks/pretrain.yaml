@@ -13,11 +13,11 @@ tiny:  # web text and Python source; minutes on a CPU
     code: {path: ["stdlib://code"], share: 1}
   model: {n_layer: 4, n_head: 4, n_embd: 128, intermediate_size: 384, block_size: 256, vocab_size: 4096}
   train: {max_tokens: 4_000_000, global_batch_size: 16, micro_batch_size: 16}
-  stock_sweep: {}
+  stock_sweep: {0.004: 4.2607, 0.008: 4.2023, 0.016: 4.2726}
 
 small:  # the installed packages' source, seen once; minutes on a GPU
   sources:
     code: {path: ["{packages}/**/*.py"], share: 1, max_chars: 200_000}
   model: {n_layer: 8, n_head: 8, n_embd: 512, intermediate_size: 1536, block_size: 512, vocab_size: 16384}
   train: {max_tokens: 48_000_000, global_batch_size: 64, micro_batch_size: 64}
-  stock_sweep: {}
+  stock_sweep: {}  # not swept yet, so the benchmark sweeps first
