@@ -87,7 +87,7 @@ def main() -> None:
         shared = {"out_dir": str(work / "run"), "devices": 1, "optimizer": ADAMW, "logger_name": "csv"}
         shared["precision"] = "bf16-mixed" if on_gpu else "32-true"
         stock_data = {"json_path": str(work / "stock"), "mask_prompt": True, "num_workers": 2 * on_gpu}
-        stock_data["prompt_style"] = "litgpt.prompts.Default"
+        stock_data["prompt_style"] = {"class_path": "litgpt.prompts.Default"}
         results: dict[str, Any] = {}
         for size in args.micro_batch_sizes:
             train = {"epochs": 1, "global_batch_size": EXAMPLES_PER_STEP, "micro_batch_size": size}

@@ -77,12 +77,15 @@ class Batches(ABC):
                 inputs[own], targets[own], positions[own] = self.read_rows(stream, picks[own, 1])
         return Batch(*map(torch.from_numpy, (inputs, targets, positions, picks[:, 0].clip(min=0))))
 
-    def ahead(self, steps: Iterable[int], rank: int, ranks: int, pin: bool) -> Iterator[Batch]:
+    def ahead(self, steps: Iterable[int], rank: int, ranks: int, device: torch.device) -> Iterator[Batch]:
         """This device's part of each step, read while the step before it trains."""
 
         def read(step: int) -> Batch:
             batch = self.read(self.picks(step)[rank::ranks])
-            return Batch(*(tensor.pin_memory() for tensor in batch)) if pin else batch
+            if device.type != "cuda":
+                return batch
+            with torch.cuda.device(device):  # a new thread starts on GPU 0, and would take memory there
+                return Batch(*(tensor.pin_memory() for tensor in batch))
 
         with ThreadPoolExecutor(1) as reader:
             current = None

@@ -47,7 +47,7 @@ def fit(learner: Learner, saver: Saver, logs: Logs | None, state: State) -> None
             logs.write(before)
 
     steps = range(state.step, schedule.steps)
-    batches = job.batches.ahead(steps, fabric.global_rank, fabric.world_size, pin=fabric.device.type == "cuda")
+    batches = job.batches.ahead(steps, fabric.global_rank, fabric.world_size, fabric.device)
     meter, last_save = Meter(learner, state.seconds), time.monotonic()
     with catching_signals() as interruption, Progress("training", schedule.steps, quiet=not logs) as progress:
         for batch in batches:

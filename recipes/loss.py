@@ -74,7 +74,5 @@ def slice_size(device: str, vocabulary: int) -> int:
 def _add_product(total: Tensor, left: Tensor, right: Tensor) -> None:
     if total.dtype == left.dtype:
         total.addmm_(left, right)
-    elif total.is_cuda:
-        torch.addmm(total, left, right, out_dtype=total.dtype, out=total)
-    else:
+    else:  # a bf16 product, summed in float32
         total += left @ right

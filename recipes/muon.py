@@ -45,7 +45,6 @@ class Muon(torch.optim.Optimizer):
 
     def __init__(self, groups: list[dict[str, Any]], lr: float, momentum: float, weight_decay: float) -> None:
         super().__init__(groups, {"lr": lr, "momentum": momentum, "weight_decay": weight_decay})
-        self.normuon = True
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -68,9 +67,7 @@ class Muon(torch.optim.Optimizer):
         directions, squares = torch.stack([whole(gradient) for gradient in gradients]), torch.stack(row_squares)
         parts = zip(directions.split(group["parts"], dim=1), squares.split(group["parts"], dim=1), strict=True)
         for part, part_squares in parts:
-            update = orthogonalise(part)
-            if self.normuon:
-                update = even_rows(update, part_squares)
+            update = even_rows(orthogonalise(part), part_squares)
             # A tall matrix has more outputs than singular values, and is scaled up to move each output as far.
             torch.mul(update, max(1, part.size(1) / part.size(2)) ** 0.5, out=part)
         torch._foreach_copy_(row_squares, squares.unbind())

@@ -119,9 +119,7 @@ class Optimizer:
 
 
 def gradient_norm(model: LanguageModel) -> Tensor:
-    return whole(
-        torch.nn.utils.get_total_norm([w.grad for w in model.parameters() if w.grad is not None], foreach=True)
-    )
+    return whole(torch.nn.utils.get_total_norm([w.grad for w in model.parameters() if w.grad is not None]))
 
 
 def _muon_and_adamw(model: LanguageModel, settings: dict[str, Any]) -> list[torch.optim.Optimizer]:

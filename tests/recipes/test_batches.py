@@ -62,8 +62,8 @@ def test_one_pass_makes_every_token_a_target_once(trainer):
 
 def test_devices_share_out_exactly_one_devices_batch(trainer):
     batches = trainer.job().batches
-    (alone,) = batches.ahead([5], rank=0, ranks=1, pin=False)
-    parts = [next(batches.ahead([5], rank, ranks=4, pin=False)).inputs for rank in range(4)]
+    (alone,) = batches.ahead([5], rank=0, ranks=1, device=torch.device("cpu"))
+    parts = [next(batches.ahead([5], rank, ranks=4, device=torch.device("cpu"))).inputs for rank in range(4)]
     assert sorted(torch.cat(parts).tolist()) == sorted(alone.inputs.tolist())
 
 
