@@ -69,8 +69,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with sft/ and text/")
     parser.add_argument("--model", choices=MODELS, default="mork-2" if on_gpu else "small")
-    parser.add_argument("--examples", type=int, default=3000 if on_gpu else 700)
-    parser.add_argument("--micro-batch-sizes", type=int, nargs="+", default=[16, 32, 64] if on_gpu else [1, 2, 8])
+    parser.add_argument("--examples", type=int, default=3000 if on_gpu else 520)
+    parser.add_argument("--micro-batch-sizes", type=int, nargs="+", default=[16, 32, 64] if on_gpu else [1, 2, 4])
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
     rows = [row for name in FILES for row in json.loads(gzip.decompress((args.data / "sft" / name).read_bytes()))]
