@@ -12,8 +12,9 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from evals.likelihood import Request, log_probabilities, shared_length
 from evals.model import Model
-from evals.outcome import Json, Outcome, mean
+from evals.outcome import Outcome, mean
 from evals.tasks import ChoiceTask
+from export.history import Json
 from litkiln.errors import UserError
 
 NO_QUESTION = "Answer:"  # unconditional accuracy subtracts a choice's log-probability after this alone

@@ -4,9 +4,9 @@ import argparse
 import hashlib
 from pathlib import Path
 
-from evals.outcome import Json, Outcome, suite_mean
+from evals.outcome import Outcome, suite_mean
 from evals.tasks import CodeTask, Options, Task, read_tasks
-from export.history import FORMAT_VERSION, format_score, metrics_of, read_record
+from export.history import FORMAT_VERSION, Json, format_score, metrics_of, read_record
 from litkiln.errors import UserError
 from litkiln.files import sha256, write_json
 from litkiln.progress import say

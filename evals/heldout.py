@@ -8,10 +8,10 @@ import numpy as np
 
 from evals.likelihood import Request, log_probabilities
 from evals.model import Model
-from evals.outcome import Json, Outcome, ratio
+from evals.outcome import Outcome, ratio
 from evals.subjects import Subject
 from evals.tasks import HeldOutTask, Options
-from export.history import lineage
+from export.history import Json
 from litkiln.errors import UserError
 from prepare.shards import Shards
 from recipes.sources import open_source_tokenizer, source_names
@@ -37,7 +37,7 @@ def read_documents(task: HeldOutTask, subject: Subject, options: Options) -> dic
 
 
 def _own_sources(subject: Subject) -> dict[str, Shards]:
-    runs = [run for run in (lineage(subject.run) if subject.run else []) if run["stage"] != "sft"]
+    runs = [run for run in subject.stages() if run["stage"] != "sft"]
     if not runs or not subject.checkpoint:
         raise UserError(f"Nothing says what text {subject.identity['path']} was trained on. Name some with --source.")
     return {data["name"]: _find(data, subject.checkpoint) for data in runs[-1]["data"]}

@@ -11,7 +11,6 @@ from transformers import AutoModelForCausalLM, DynamicCache
 from transformers.utils import logging
 
 from evals.subjects import Subject
-from export.history import lineage
 from export.tokenizer import trained_with
 from litkiln.errors import UserError
 from prepare.tokenizer import Tokenizer, load_tokenizer
@@ -109,8 +108,7 @@ class TransformersModel(Model):
 def load(subject: Subject) -> Model:
     keep_freed_memory()
     model = (LitGPTModel if (subject.folder / WEIGHTS).exists() else TransformersModel)(subject.folder)
-    if subject.run:  # positions that no run of its line has trained are noise
-        trained = [record["settings"]["sequence_length"] for record in lineage(subject.run)]
-        from_scratch = not lineage(subject.run)[0]["parent"]
-        model.context = min(model.context, max(trained)) if from_scratch else model.context
+    stages = subject.stages()
+    if stages and not stages[0]["parent"]:  # from scratch: positions that no stage has trained are noise
+        model.context = min(model.context, max(stage["settings"]["sequence_length"] for stage in stages))
     return model

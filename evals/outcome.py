@@ -3,9 +3,9 @@
 import math
 import statistics
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-Json = dict[str, Any]
+from export.history import Json
 
 
 class Outcome(NamedTuple):

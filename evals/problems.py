@@ -6,7 +6,7 @@ import textwrap
 import warnings
 from dataclasses import dataclass
 
-from evals.outcome import Json
+from export.history import Json
 from litkiln.errors import UserError
 
 UNINDENTED_LINE = re.compile(r"\n(?=\S)")

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from pathlib import Path
 
-from evals.outcome import Json, Outcome, mean, pass_at
+from evals.outcome import Outcome, mean, pass_at
 from evals.problems import Problem, code_in_reply
 from evals.sandbox import run_programs
 from evals.tasks import CodeTask
+from export.history import Json
 from litkiln.errors import UserError
 from prepare.readers import read_rows
 

@@ -6,12 +6,13 @@ from evals.choices import read_questions, score_choices
 from evals.generation import Generator
 from evals.heldout import read_documents, score_documents
 from evals.model import Model
-from evals.outcome import Json, Outcome
+from evals.outcome import Outcome
 from evals.problems import UNINDENTED_LINE, Problem, function_body, read_problems
 from evals.programs import judge
 from evals.sandbox import check_sandbox
 from evals.subjects import Subject
 from evals.tasks import ChoiceTask, CodeTask, HeldOutTask, Options, Task
+from export.history import Json
 from prepare.benchmark_files import load_rows
 from prepare.sft.packing import unpack
 from prepare.sft.template import ChatTemplate

@@ -4,11 +4,10 @@ import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from evals.outcome import Json
 from export.command import RECORD
-from export.history import read_record
+from export.history import Json, lineage, read_record
 from litkiln.files import sha256
-from recipes.checkpoint import PROGRESS, RUN, WEIGHTS, find_checkpoint, read_json, snapshots
+from recipes.checkpoint import PROGRESS, RUN, WEIGHTS, find_checkpoint, is_huggingface, read_json, snapshots
 from recipes.parent import download_model
 
 
@@ -19,16 +18,17 @@ class Subject:
     checkpoint: Path | None  # the LitGPT checkpoint that it is, or that it was exported from
     scores_file: Path | None
 
-    @property
-    def run(self) -> Json | None:
-        return read_json(self.checkpoint / RUN) if self.checkpoint else None
+    def stages(self) -> list[Json]:
+        """The records of the runs that led to it, oldest first. Only litkiln's checkpoints know them."""
+        record = read_json(self.checkpoint / RUN) if self.checkpoint else None
+        return lineage(record) if record else []
 
 
 def find_subjects(name: str) -> list[Subject]:
     """One model, or every checkpoint of a run."""
     path = Path(name).expanduser()
     folder = path if path.exists() else download_model(path)
-    if any(folder.glob("*.safetensors")) and not (folder / WEIGHTS).exists():
+    if is_huggingface(folder):
         return [_huggingface(folder, name)]
     return [_checkpoint(checkpoint) for checkpoint in snapshots(folder) or [find_checkpoint(folder)]]
 

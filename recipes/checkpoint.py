@@ -28,6 +28,11 @@ def snapshots(run: Path) -> list[Path]:
     return [weights.parent for weights in [*sorted(run.glob(f"step-*/{WEIGHTS}")), *run.glob(f"final/{WEIGHTS}")]]
 
 
+def is_huggingface(folder: Path) -> bool:
+    """`litgpt download` leaves both kinds of weights in one folder, and that counts as a LitGPT checkpoint."""
+    return any(folder.glob("*.safetensors")) and not (folder / WEIGHTS).exists()
+
+
 def find_checkpoint(path: Path) -> Path:
     """The checkpoint folder that a user means by `path`: itself, or a run's final one."""
     for folder in (path, path / "final"):

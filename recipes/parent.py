@@ -11,7 +11,17 @@ from litgpt import Config
 
 from litkiln.errors import UserError
 from prepare.tokenizer import load_tokenizer
-from recipes.checkpoint import PROGRESS, RUN, find_checkpoint, read_config, read_json, read_weights, verify
+from recipes.checkpoint import (
+    PROGRESS,
+    RUN,
+    WEIGHTS,
+    find_checkpoint,
+    is_huggingface,
+    read_config,
+    read_json,
+    read_weights,
+    verify,
+)
 from recipes.huggingface import read_huggingface
 from recipes.model import EMBEDDING, HEAD
 
@@ -43,7 +53,7 @@ def find_parent(named: Path, out_dir: Path) -> Parent:
         if recorded and recorded["named_as"] == str(named):
             return Parent(**recorded)
     folder = named if named.exists() else download_model(named)
-    if not any(folder.glob("*.safetensors")) or (folder / "lit_model.pth").exists():
+    if not is_huggingface(folder):
         folder = find_checkpoint(folder.resolve() if folder.is_symlink() else folder)
         verify(folder)
     config, weights = _read(folder)
@@ -63,7 +73,7 @@ def find_parent(named: Path, out_dir: Path) -> Parent:
 
 
 def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor]]:
-    if (folder / "lit_model.pth").exists():
+    if (folder / WEIGHTS).exists():
         return read_config(folder), read_weights(folder)
     return read_huggingface(folder)[:2]
 
