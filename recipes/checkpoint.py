@@ -1,16 +1,18 @@
-"""Reading LitGPT checkpoints, ours or stock's."""
+"""Reading LitGPT checkpoints, ours or stock's. Finding one needs no torch, so a wrong path is refused at once."""
 
 import pickle
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import torch
 import yaml
-from litgpt import GPT, Config
 
 from litkiln.errors import UserError
 from litkiln.records import Damaged
+
+if TYPE_CHECKING:
+    import torch
+    from litgpt import GPT, Config
 
 WEIGHTS = "lit_model.pth"
 # Stock LitGPT's checkpoints have none of these three.
@@ -34,13 +36,27 @@ def find_checkpoint(path: Path) -> Path:
     for folder in (path, path / "final"):
         if (folder / WEIGHTS).is_file():
             return folder
+        if (folder / f"{WEIGHTS}.lora").is_file():
+            raise UserError(f"{folder} holds only LoRA weights. Merge them first: litgpt merge_lora {folder}")
     if unfinished := snapshots(path):
         raise UserError(f"The run in {path} has not finished. Name one of its checkpoints, such as {unfinished[-1]}.")
     problem = f"holds no {WEIGHTS}" if path.exists() else "does not exist"
     raise UserError(f"{path} {problem}. Name the folder of a run or of one of its checkpoints.")
 
 
-def read_config(checkpoint: Path) -> Config:
+def download_model(named: Path) -> Path:
+    from huggingface_hub import snapshot_download
+
+    missing = f"{named} does not exist"
+    if named.is_absolute() or len(named.parts) != 2 or named.parent.exists():
+        raise UserError(f"{missing}. Name a run, a checkpoint, or a Hugging Face model's folder or id.")
+    try:
+        return Path(snapshot_download(str(named), allow_patterns=["*.json", "model*.safetensors", "*.jinja"]))
+    except Exception as error:
+        raise UserError(f"{missing}, here or on the Hugging Face hub: {str(error).strip().splitlines()[0]}") from None
+
+
+def read_config(checkpoint: Path) -> "Config":
     """For those who go on to build a plain `GPT`, which a lab model is not."""
     config, lab = read_architecture(checkpoint)
     if lab:
@@ -56,8 +72,10 @@ def is_lab(checkpoint: Path) -> bool:
     return (checkpoint / WEIGHTS).exists() and bool(read_architecture(checkpoint)[1])
 
 
-def read_architecture(checkpoint: Path) -> tuple[Config, dict[str, Any] | None]:
+def read_architecture(checkpoint: Path) -> tuple["Config", dict[str, Any] | None]:
     """LitGPT's settings, and the lab's if there are any."""
+    from litgpt import Config
+
     file = checkpoint / "model_config.yaml"
     try:
         settings = yaml.safe_load(file.read_bytes())
@@ -84,21 +102,26 @@ def verify_file(file: Path) -> None:
         raise Damaged(file, f"wrong checksum in {wrong}")
 
 
-def read_weights(checkpoint: Path) -> dict[str, torch.Tensor]:
+def read_weights(checkpoint: Path) -> dict[str, "torch.Tensor"]:
     """The model's tensors, mapped from disk. Stock's training checkpoints nest them, and its converted ones do not."""
     state = read_tensors(checkpoint / WEIGHTS)
     return {name.replace("_orig_mod.", ""): tensor for name, tensor in state.get("model", state).items()}
 
 
 def read_tensors(file: Path) -> dict[str, Any]:
+    import torch
+
     try:
         return torch.load(file, map_location="cpu", mmap=True, weights_only=True)
     except (RuntimeError, pickle.UnpicklingError) as error:
         raise Damaged(file, error) from None
 
 
-def load_model(checkpoint: Path) -> GPT:
+def load_model(checkpoint: Path) -> "GPT":
     """The checkpoint's model in float32 on the CPU, ready for inference."""
+    import torch
+    from litgpt import GPT
+
     with torch.device("meta"):
         model = GPT(read_config(checkpoint))
     try:

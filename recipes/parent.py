@@ -9,13 +9,13 @@ from typing import Any
 import torch
 from litgpt import Config
 
-from litkiln.errors import UserError
 from litkiln.records import read_json
 from prepare.tokenizer import load_tokenizer
 from recipes.checkpoint import (
     PROGRESS,
     RUN,
     WEIGHTS,
+    download_model,
     find_checkpoint,
     is_huggingface,
     read_architecture,
@@ -78,15 +78,3 @@ def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor]]:
     if (folder / WEIGHTS).exists():
         return read_architecture(folder)[0], read_weights(folder)
     return read_huggingface(folder)[:2]
-
-
-def download_model(named: Path) -> Path:
-    from huggingface_hub import snapshot_download
-
-    missing = f"{named} does not exist"
-    if named.is_absolute() or len(named.parts) != 2 or named.parent.exists():
-        raise UserError(f"{missing}. Name a run, a checkpoint, or a Hugging Face model's folder or id.")
-    try:
-        return Path(snapshot_download(str(named), allow_patterns=["*.json", "model*.safetensors", "*.jinja"]))
-    except Exception as error:
-        raise UserError(f"{missing}, here or on the Hugging Face hub: {str(error).strip().splitlines()[0]}") from None
