@@ -1,5 +1,6 @@
 """Writing checkpoints: whole or not at all, and while training goes on."""
 
+import math
 import shutil
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -17,6 +18,7 @@ from recipes.checkpoint import LAB, OPTIMIZER, PROGRESS, RUN, WEIGHTS, snapshots
 from recipes.job import Job
 from recipes.model import EMBEDDING, HEAD, LanguageModel
 from recipes.optimizer import Optimizer
+from recipes.prompts import save_tokenizer
 from recipes.sharding import whole
 
 LATEST_KEPT = 2  # so that a damaged one has one before it
@@ -72,7 +74,7 @@ class Saver:
                         f"{target} could not be written. Is the disk full? Earlier ones are safe."
                     ) from None
             (folder / "model_config.yaml").write_text(yaml.dump(config), encoding="utf-8")
-            self.job.tokenizer.save(folder)
+            save_tokenizer(self.job.tokenizer, folder, chats=self.record["stage"] == "sft")
             write_json(folder / RUN, self.record)
             facts = {"format_version": FORMAT_VERSION, "tie_embeddings": settings.tie_embeddings}
             write_json(folder / PROGRESS, facts | progress | {"places": self.job.batches.places(progress["step"])})
@@ -88,7 +90,7 @@ def tidy(run: Path) -> None:
         with suppress(Damaged):
             if progress := read_json(folder / PROGRESS):
                 saved[folder] = progress
-    validated = [folder for folder, progress in saved.items() if progress["val_loss"] is not None]
+    validated = [folder for folder, progress in saved.items() if _is_a_loss(progress["val_loss"])]
     best = min(validated, key=lambda folder: saved[folder]["val_loss"], default=None)
     if best:
         link = run / ".best.partial"
@@ -99,3 +101,7 @@ def tidy(run: Path) -> None:
     for folder in list(saved)[: -1 if run / "final" in saved else -LATEST_KEPT]:
         if not saved[folder]["snapshot"] and folder != best:
             remove_folder(folder)
+
+
+def _is_a_loss(value: float | None) -> bool:
+    return value is not None and math.isfinite(value)

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import NamedTuple, NoReturn
 
 import jinja2
@@ -32,18 +33,23 @@ class ChatTemplate:
         self.controls, self.control_starts = re.compile(f"({controls})"), re.compile(f"(?={controls}).", re.DOTALL)
         question, answer = {"role": "user", "content": "Is it?"}, {"role": "assistant", "content": "Indeed"}
         try:
-            self.template = _compile(tokenizer.chat_template, tokenizer.named_tokens)
+            self.template = compile_template(tokenizer.chat_template, tokenizer.named_tokens)
             closing = self.controls.search(self._text([question, answer]).partition("Indeed")[2])
             if not closing:
                 raise jinja2.TemplateError("no special token follows a reply, so the model could never learn to stop")
             self.end_of_turn = closing[0]
-            probe = self.render([question, answer])
+            self.probe = self.render([question, answer])
         except jinja2.TemplateError as error:
             raise UserError(f"The tokenizer's chat template cannot be used: {error}. Correct or remove it.") from None
         self.end_of_turn_id = self.control_ids[self.end_of_turn]
-        # Most tokenizers give a text's ids piece by piece too, which the fast encoders can do. Those that put a space
-        # before the first word, or let a control token swallow white space, must see the whole text.
-        self.piecewise = np.array_equal(self._encode_pieces([probe])[0], self._encode_whole(probe))
+
+    @cached_property
+    def piecewise(self) -> bool:
+        """Most tokenizers give a text's ids piece by piece too, which the fast encoders can do.
+
+        Those that put a space before the first word, or let a control token swallow white space, must see it whole.
+        """
+        return np.array_equal(self._encode_pieces([self.probe])[0], self._encode_whole(self.probe))
 
     def render(self, conversation: Conversation) -> Rendered:
         """Raises jinja2.TemplateError for a conversation that the template does not take."""
@@ -109,7 +115,7 @@ class ChatTemplate:
         return ids
 
 
-def _compile(source: str, named_tokens: dict[str, str]) -> jinja2.Template:
+def compile_template(source: str, named_tokens: dict[str, str]) -> jinja2.Template:
     """Jinja as transformers sets it up, without importing that in every worker."""
 
     def refuse(message: str) -> NoReturn:
