@@ -23,7 +23,7 @@ def main(argv: list[str]) -> None:
     add("--config", type=Path, metavar="FILE", help="a mix, such as config_hub/prepare/mork-2-sft.yaml")
     add("--tokenizer", metavar="NAME", help="a checkpoint's or tokenizer's folder, or a model on the Hugging Face hub")
     add("--out", type=Path, metavar="DIR", help="the folder to write")
-    add("--block-size", type=int, metavar="N", help="the context to train at; longer rows are dropped (default: 1024)")
+    add("--block-size", type=int, metavar="N", help="longer rows are dropped (default: 1024, or less to fit the model)")
     add("--column", metavar="NAME", help="the column that holds lists of messages")
     add("--prompt-column", action="append", metavar="NAME", help="may be repeated, to join several")
     add("--reply-column", action="append", metavar="NAME", help="may be repeated, to take the first that is not empty")

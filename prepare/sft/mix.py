@@ -19,7 +19,7 @@ from prepare.decontaminate import Problem, load_problems, tasks_at_hand
 from prepare.executors import cores, run_tasks
 from prepare.sft.examples import RECORD, Fate, Task, encode_rows
 from prepare.sft.packing import DTYPE, TARGET, fill_block, plan_blocks
-from prepare.sft.settings import Rules, SftSettings
+from prepare.sft.settings import Rules, SftSettings, default_block_size
 from prepare.sft.template import ChatTemplate
 from prepare.shards import FORMAT_VERSION, SPLITS, val_threshold
 from prepare.sources import InputFile, group, list_inputs
@@ -32,7 +32,8 @@ BATCH_TOKENS = 1 << 20
 
 
 def prepare_sft(corpus: Corpus, tokenizer: Tokenizer) -> None:
-    settings: SftSettings = parse(corpus.sft or {}, SftSettings, "sft")
+    written = {"block_size": default_block_size(corpus.tokenizer)} | (corpus.sft or {})
+    settings: SftSettings = parse(written, SftSettings, "sft")
     rules = {name: _rules(name, source) for name, source in corpus.sources.items()}
     template, out = ChatTemplate(tokenizer), corpus.out
     benchmarks = tasks_at_hand(settings.benchmarks) if settings.decontaminate is None else settings.decontaminate

@@ -4,14 +4,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from litkiln.errors import UserError
+from litkiln.settings import read_yaml
 from prepare.sft.conversations import Columns
+
+USUAL_BLOCK_SIZE = 1024
 
 
 @dataclass
 class SftSettings:
     """The file's own `sft` key."""
 
-    block_size: int = 1024  # the context that training will use; a longer example is dropped
+    block_size: int  # the context that training will use; a longer example is dropped
     decontaminate: list[str] | None = None  # tasks; by default all whose rows need no download
     benchmarks: Path | None = None  # a folder of task files, in place of the hub's
 
@@ -37,3 +40,9 @@ class Rules:
             raise UserError("`max_examples` must be at least 1.")
         if self.even_over and not self.max_examples:
             raise UserError("`even_over` needs `max_examples`.")
+
+
+def default_block_size(tokenizer: object) -> int:
+    """A tokenizer that is named by its checkpoint tells how long a block that model can take."""
+    model = Path(str(tokenizer), "model_config.yaml").expanduser()
+    return min(USUAL_BLOCK_SIZE, read_yaml(model)["block_size"]) if model.is_file() else USUAL_BLOCK_SIZE

@@ -118,6 +118,13 @@ def test_rows_that_do_not_fit_are_dropped_and_counted_never_cut(prepare):
         prepare(rows, "--block-size", 4)
 
 
+@pytest.mark.parametrize(("context", "block_size"), [(64, 64), (32768, 1024)])
+def test_blocks_fit_the_checkpoint_that_gives_the_tokenizer(prepare, tokenizer, tmp_path, context, block_size):
+    load_tokenizer(tokenizer).save(checkpoint := tmp_path / "final")
+    (checkpoint / "model_config.yaml").write_text(f"block_size: {context}")
+    assert prepare([pair("Hi")], "--tokenizer", checkpoint).manifest["block_size"] == block_size
+
+
 def sentencepiece_like():
     """Puts a space before a text's first word only, so a text's ids are not those of its pieces."""
     reference = tokenizers.Tokenizer(tokenizers.models.BPE())
