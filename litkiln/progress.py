@@ -2,57 +2,77 @@
 
 import sys
 import time
+from collections.abc import Callable
+from contextlib import ExitStack
 from datetime import timedelta
+from threading import Event, Thread
 from typing import Self
-
-from rich.console import Console
-from rich.progress import BarColumn, TextColumn
-from rich.progress import Progress as RichProgress
 
 SECONDS_BETWEEN_LINES = 10
 
 
 def say(message: str) -> None:
     """Tell the user something, on standard error. Standard output is for results."""
-    print(message, file=sys.stderr, flush=True)
+    print(f"{message}\n", end="", file=sys.stderr, flush=True)  # in one write, for the sake of other threads
 
 
 class Progress:
-    """`with Progress("tokenizing", total) as progress: progress.update(done, "12 MB/s")`"""
+    """`with Progress("tokenizing", total) as progress: progress.update(done, "12 MB/s")`
 
-    def __init__(self, title: str, total: float, quiet: bool = False) -> None:
-        self.title, self.total, self.quiet = title, total, quiet
-        self.last_line = time.monotonic()
+    It is drawn by a thread of its own, so a long step is not silent either. Without a total it shows the time so far.
+    `poll` gives the detail, for work that goes on in other processes.
+    """
+
+    def __init__(
+        self, title: str, total: float = 0, quiet: bool = False, poll: Callable[[], str] | None = None
+    ) -> None:
+        self.title, self.total, self.poll = title, total, poll
+        self.done, self.detail = 0.0, ""
+        self.started = self.updated = time.monotonic()
         # Time left is judged from the first update on, so that compiling or starting workers does not count.
         self.first_update: tuple[float, float] | None = None
-        self.on_terminal = sys.stderr.isatty()
-        self.bar = RichProgress(
-            BarColumn(bar_width=16),
-            TextColumn("{task.description}", markup=False),
-            console=Console(stderr=True),
-            transient=True,
-            disable=quiet or not self.on_terminal,
-            refresh_per_second=4,
-        )
-        self.task = self.bar.add_task(title, total=total)
+        self.quiet, self.ended, self.running = quiet, Event(), ExitStack()
 
     def __enter__(self) -> Self:
-        self.bar.start()
+        if not self.quiet:
+            show, seconds = (self._new_bar(), 0.25) if sys.stderr.isatty() else (say, SECONDS_BETWEEN_LINES)
+            thread = Thread(target=self._tick, args=(show, seconds), daemon=True)
+            thread.start()
+            self.running.callback(thread.join)
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self.bar.disable:
-            self.bar.stop()
+        self.ended.set()
+        self.running.close()
 
     def update(self, done: float, detail: str = "") -> None:
-        now = time.monotonic()
-        parts = [f"{self.title} {done / max(self.total, 1):.0%}", detail]
-        then, done_then = self.first_update = self.first_update or (now, done)
-        if done > done_then:
-            left = (now - then) * max(self.total - done, 0) / (done - done_then)
-            parts.append(f"{timedelta(seconds=round(left))} left")
-        line = " | ".join(filter(None, parts))
-        self.bar.update(self.task, completed=done, description=line)
-        if not self.on_terminal and not self.quiet and now - self.last_line >= SECONDS_BETWEEN_LINES:
-            self.last_line = now
-            say(line)
+        self.done, self.detail, self.updated = done, detail, time.monotonic()
+        self.first_update = self.first_update or (self.updated, done)
+
+    def line(self) -> str:
+        title = f"{self.title} {self.done / self.total:.0%}" if self.total else self.title
+        then, done_then = self.first_update or (0, self.done)
+        if done_then < self.done < self.total:
+            seconds, which = (self.updated - then) * (self.total - self.done) / (self.done - done_then), "left"
+        else:
+            seconds, which = time.monotonic() - self.started, "so far"
+        detail = self.poll() if self.poll else self.detail
+        return " | ".join(filter(None, [title, detail, f"{timedelta(seconds=round(seconds))} {which}"]))
+
+    def _tick(self, show: Callable[[str], None], seconds: float) -> None:
+        while not self.ended.wait(seconds):
+            show(self.line())
+
+    def _new_bar(self) -> Callable[[str], None]:
+        from rich import console, progress
+
+        bar = progress.Progress(
+            progress.BarColumn(bar_width=16),
+            progress.TextColumn("{task.description}", markup=False),
+            console=console.Console(stderr=True),
+            transient=True,
+            auto_refresh=False,
+            redirect_stdout=sys.stdout.isatty(),  # results that go to a file must stay there
+        )
+        task = self.running.enter_context(bar).add_task(self.title, total=self.total or None)
+        return lambda line: bar.update(task, completed=self.done, description=line, refresh=True)
