@@ -30,10 +30,26 @@ def read_run(folder: Path) -> Run:
         raise UserError(f"{folder} {problem}. Name the folder of a run: its recipe's out_dir.")
     if (folder / "lit_model.pth").exists():
         raise UserError(f"{folder} is a checkpoint. Name the folder of its run.")
-    scores = [read_record(file, "model", "results") for file in sorted(folder.glob("scores/*.json"))]
-    scores.sort(key=lambda score: score["model"].get("tokens") or 0)
     record = read_record(folder / "run.json", "stage", "settings")
-    return Run(folder, record, read_metrics(folder / METRICS), scores)
+    return Run(folder, record, read_metrics(folder / METRICS, strict=True), _read_scores(folder))
+
+
+def _read_scores(run: Path) -> list[Json]:
+    """Samples are most of a scores file, so only each task's latest are kept."""
+
+    def tokens(score: Json) -> int:
+        return score["model"].get("tokens") or 0
+
+    scores: list[Json] = []
+    sampled: dict[str, Json] = {}
+    for file in sorted(run.glob("scores/*.json")):
+        scores.append(score := read_record(file, "model", "results"))
+        for task in list(score.get("samples", {})):
+            if task in sampled:
+                older, sampled[task] = sorted([sampled[task], score], key=tokens)
+                del older["samples"][task]
+            sampled.setdefault(task, score)
+    return sorted(scores, key=tokens)
 
 
 def read_if_same_run(folder: Path, record: Json) -> Run | None:

@@ -1,11 +1,12 @@
 """Reading litkiln's own JSON files: records, which carry a format version, and a run's metrics."""
 
 import json
-from contextlib import suppress
+import sys
 from pathlib import Path
 from typing import Any
 
 from litkiln.errors import UserError
+from litkiln.progress import say
 
 FORMAT_VERSION = 1
 METRICS = "metrics.jsonl"
@@ -37,10 +38,30 @@ def read_json(file: Path) -> Json | None:
     return read_record(file) if file.exists() else None
 
 
-def read_metrics(file: Path) -> list[Json]:
-    """Without a line that a kill has cut, or that the run is writing right now."""
+def read_metrics(file: Path, strict: bool = False) -> list[Json]:
+    """A damaged line is named. It is refused if `strict`, and else left out, because it must not stop a resume."""
+    if not file.exists():
+        return []
     rows = []
-    for line in file.read_bytes().splitlines() if file.exists() else []:
-        with suppress(ValueError):
-            rows.append(json.loads(line))
-    return [row for row in rows if isinstance(row, dict) and {"step", "tokens"} <= row.keys()]
+    with file.open("rb") as lines:
+        for number, line in enumerate(lines, start=1):
+            if row := _metrics_row(line):
+                rows.append(row)
+            # A last line without its end was cut by a kill, or is being written right now.
+            elif line.endswith(b"\n") and line.strip():
+                if strict:
+                    raise UserError(f"{file}, line {number} is damaged. Mend or delete that line.")
+                say(f"{file}, line {number} is damaged, and is left out.")
+    return rows
+
+
+def _metrics_row(line: bytes) -> Json | None:
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return None
+    if not (isinstance(row, dict) and all(isinstance(row.get(key), int) for key in ("step", "tokens"))):
+        return None
+    return dict(
+        zip(map(sys.intern, row), row.values(), strict=True)
+    )  # or the keys would be most of a long run's memory
