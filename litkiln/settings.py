@@ -3,6 +3,7 @@
 import dataclasses
 import difflib
 import re
+from contextlib import suppress
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -39,6 +40,13 @@ def read_yaml(path: str | Path) -> Any:
         raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except yaml.YAMLError as error:
         raise UserError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def from_text(value: Any) -> Any:
+    """An override from the command line, as the value that it would be in a file."""
+    with suppress(yaml.YAMLError):
+        return yaml.load(value, _Loader) if isinstance(value, str) else value
+    return value
 
 
 def parse(value: Any, kind: Any, where: str = "") -> Any:

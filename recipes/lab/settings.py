@@ -2,18 +2,16 @@
 
 import difflib
 import pkgutil
-from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import yaml
 from litgpt import Config
 
 from litkiln.errors import UserError
-from litkiln.settings import parse
+from litkiln.settings import from_text, parse
 from recipes.lab.mechanism import Mechanism, OnLayers
 
 KEY = "data.init_args.lab"
@@ -70,8 +68,6 @@ def _with_overrides(written: dict[str, Any]) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in written.items():
         name, _, setting = str(key).partition(".")
-        with suppress(yaml.YAMLError):
-            value = yaml.safe_load(value) if isinstance(value, str) else value
-        earlier = nested.get(name)
+        earlier, value = nested.get(name), from_text(value)
         nested[name] = (earlier if isinstance(earlier, dict) else {}) | {setting: value} if setting else value
     return nested
