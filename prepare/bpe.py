@@ -26,20 +26,22 @@ BYTES_PER_TOKEN = 4  # only to compare one source's token budget with another's 
 
 def corpus_tokenizer(corpus: Corpus) -> Tokenizer:
     """The tokenizer that the corpus names, or the one that it asks for, trained unless it is there already."""
-    settings, folder = corpus.tokenizer, corpus.out / "tokenizer"
+    settings = corpus.tokenizer
     if isinstance(settings, str):
         return load_tokenizer(settings)
+    inputs = {}
+    for name, source in corpus.sources.items():
+        with claimed(corpus.out / name):
+            inputs[name] = list_inputs(source, corpus.out / name)
+    # Where OUT is itself the prepared folder, OUT/tokenizer must stay that of its shards until new ones replace them.
+    folder = corpus.out / (".tokenizer" if "" in corpus.sources else "tokenizer")
     with claimed(folder):
-        inputs = {}
-        for name, source in corpus.sources.items():
-            with claimed(corpus.out / name):
-                inputs[name] = list_inputs(source, corpus.out / name)
         described = [(describe(inputs[name].files, source), source.share) for name, source in corpus.sources.items()]
         key, key_file = digest([asdict(settings), corpus.val_fraction, described]), folder / ".key"
         if key_file.is_file() and key_file.read_text() == key and (folder / "tokenizer.json").is_file():
             return load_tokenizer(folder)
         say(f"Training a tokenizer of {settings.vocab_size:,} tokens.")
-        with Progress("sampling text", settings.sample_bytes) as progress:
+        with Progress("tokenizer", settings.sample_bytes) as progress:
             tokenizer = train_bpe(sample(corpus, inputs, settings, progress), settings)
         if tokenizer.vocab_size < settings.vocab_size:
             say(f"The sample has merges for only {tokenizer.vocab_size:,} tokens.")
@@ -85,6 +87,7 @@ def sample(corpus: Corpus, inputs: dict[str, Inputs], settings: NewTokenizer, pr
         for text in islice(training, 0, None, settings.sample_every):
             yield text
             taken += len(text.encode())
-            progress.update(taken)
+            progress.update(taken, "sampling text")
             if taken >= enough:
                 break
+    progress.update(progress.total, "finding merges")

@@ -55,6 +55,13 @@ class Source:
         return [self.path] if isinstance(self.path, str) else self.path
 
 
+def check_paths(paths: list[str]) -> None:
+    """Before any download, and so that a mistake in the last source does not wait for the first."""
+    for path in paths:
+        if "://" not in path and not set(path) & set("*?[") and not Path(path).expanduser().exists():
+            raise UserError(f"{path}: no such file or folder.")
+
+
 @dataclass
 class NewTokenizer:
     """A byte-level BPE, trained on the sources' training documents and saved in OUT/tokenizer."""

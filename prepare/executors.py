@@ -12,6 +12,8 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 from litkiln.errors import UserError
+from litkiln.progress import Progress
+from prepare.attempts import remove_unfinished, unfinished_bytes
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -32,6 +34,16 @@ class Executor:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def run_all(
+    function: Callable[[Task], None], tasks: Sequence[Task], executor: Executor, work: Path, title: str
+) -> None:
+    """With progress, for tasks that each write an `attempt` in `work`."""
+    remove_unfinished(work)
+    with Progress(title, len(tasks), poll=lambda: f"{unfinished_bytes(work) / 1e6:,.1f} MB in open tasks") as progress:
+        for done, _ in enumerate(run_tasks(function, tasks, executor, work / "logs"), start=1):
+            progress.update(done)
 
 
 def run_tasks(

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path, PurePosixPath
@@ -24,6 +24,7 @@ FORMATS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], "json"),
     **dict.fromkeys([".csv", ".tsv"], "csv"),
 }
+OTHERS = "\0"  # among the columns to read, it stands for all that are not named
 BLOCK = 1 << 20
 MAX_ROW_CHARS = 1 << 26
 # A text file that is longer than this is cut into documents of PIECE_CHARS, or up to twice that.
@@ -31,17 +32,13 @@ MAX_TEXT_CHARS = 1 << 20
 PIECE_CHARS = 1 << 13
 
 
-class NotText(UserError):
-    """A file that does not decode as UTF-8, or is binary."""
-
-
 def format_of(name: str) -> str:
     path = PurePosixPath(name.lower())
     return FORMATS.get(path.with_suffix("").suffix if path.suffix in COMPRESSIONS else path.suffix, "text")
 
 
-def read_rows(file: InputFile | Path, columns: list[str] | None = None, piece_chars: int = 0) -> Iterator[Row]:
-    """Each row with just `columns`, or whole. A text file gives rows with `text`: one, or pieces of `piece_chars`."""
+def read_rows(file: InputFile | Path, columns: Sequence[str] = (OTHERS,), piece_chars: int = 0) -> Iterator[Row]:
+    """Each row with just `columns`. A text file gives rows with `text`: one, or pieces of `piece_chars`."""
     file = file if isinstance(file, InputFile) else InputFile(str(file))
     kind, name = file.format or format_of(file.name), file.name
     if kind in ("parquet", "arrow"):
@@ -59,10 +56,10 @@ def read_rows(file: InputFile | Path, columns: list[str] | None = None, piece_ch
                 yield from _text_rows(stream, name, piece_chars)
     except UnicodeDecodeError:
         line = _first_undecodable_line(path, name)
-        raise NotText(f"{name}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+        raise UserError(f"{name}, line {line} is not UTF-8 text. Save the file as UTF-8.") from None
 
 
-def read_batches(file: InputFile, columns: list[str] | None, rows: int = 256) -> Iterator[pa.RecordBatch]:
+def read_batches(file: InputFile, columns: Sequence[str], rows: int = 256) -> Iterator[pa.RecordBatch]:
     """A Parquet or Arrow file, a few rows at a time."""
     import pyarrow.parquet as pq
 
@@ -120,10 +117,12 @@ def _first_undecodable_line(path: Path, name: str) -> int:
     return line
 
 
-def _find_columns(wanted: list[str] | None, present: Iterable[str], where: str) -> dict[str, str]:
+def _find_columns(wanted: Sequence[str], present: Iterable[str], where: str) -> dict[str, str]:
     """The file's own spelling of each wanted column, which may differ in case and surrounding space."""
     present, found = list(present), {}
-    for column in present if wanted is None else wanted:
+    named = [column for column in wanted if column != OTHERS]
+    others = [name for name in present if _plain(name) not in ("", *map(_plain, named))] if OTHERS in wanted else []
+    for column in named + others:
         matches = [name for name in present if name == column] or [n for n in present if _plain(n) == _plain(column)]
         if not matches:
             raise UserError(f"{where} has no column {column!r}. Its columns are: {', '.join(present):.500}.")
@@ -137,15 +136,15 @@ def _plain(column: str) -> str:
     return column.strip().casefold()
 
 
-def _json_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator[Row]:
+def _json_rows(stream: IO[str], name: str, columns: Sequence[str]) -> Iterator[Row]:
+    named = set(columns) - {OTHERS}
     for line, row in _json_values(stream, name):
         if not isinstance(row, dict):
             raise UserError(f'{name}, line {line}: a row must be an object such as {{"text": ...}}, not {row!r:.60}.')
-        if columns is not None:
-            try:
-                row = {column: row[column] for column in columns}
-            except KeyError:
-                row = {column: row[key] for column, key in _find_columns(columns, row, f"{name}, line {line}").items()}
+        if not named <= row.keys():
+            row = {column: row[key] for column, key in _find_columns(columns, row, f"{name}, line {line}").items()}
+        elif OTHERS not in columns:
+            row = {column: row[column] for column in columns}
         yield line, row
 
 
@@ -178,12 +177,12 @@ def _json_values(stream: IO[str], name: str) -> Iterator[tuple[int, Any]]:
         yield line, value
 
 
-def _csv_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator[Row]:
+def _csv_rows(stream: IO[str], name: str, columns: Sequence[str]) -> Iterator[Row]:
     csv.field_size_limit(MAX_ROW_CHARS)
     head = list(islice(stream, 20))
     if not "".join(head).strip():
         return
-    skipped, delimiter = _csv_header(head, name, columns)
+    skipped, delimiter = _csv_header(head, name, set(map(_plain, columns)) - {OTHERS})
     spaced = head[skipped].count(delimiter) == head[skipped].count(f"{delimiter} ") > 0  # id, text, source
     # With one column there is nothing to split, and a spreadsheet may have left its commas unquoted.
     separator = delimiter if delimiter in head[skipped] else "\x1f"
@@ -191,7 +190,7 @@ def _csv_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator
     line = skipped + 1
     try:
         header = next(reader)
-        found = _find_columns(columns or [column for column in header if column.strip()], header, name)
+        found = _find_columns(columns, header, name)
         positions = {column: header.index(key) for column, key in found.items()}
         line = skipped + reader.line_num + 1
         for fields in reader:
@@ -205,7 +204,7 @@ def _csv_rows(stream: IO[str], name: str, columns: list[str] | None) -> Iterator
         raise UserError(f"{name}, line {line}: this row is broken: {error}. {advice}") from None
 
 
-def _csv_header(head: list[str], name: str, columns: list[str] | None) -> tuple[int, str]:
+def _csv_header(head: list[str], name: str, wanted: set[str]) -> tuple[int, str]:
     """How many lines stand above the header, and the delimiter that splits it into the most cells."""
     delimiters = "\t,;|" if ".tsv" in name.lower() else ",\t;|"
     lines = []
@@ -213,7 +212,7 @@ def _csv_header(head: list[str], name: str, columns: list[str] | None) -> tuple[
         ways = [(next(csv.reader([line], delimiter=d, skipinitialspace=True), []), d) for d in delimiters]
         cells, delimiter = max(ways, key=lambda way: len(way[0]))
         names = {_plain(cell) for cell in cells} - {""}
-        if columns and names >= set(map(_plain, columns)):
+        if wanted and names >= wanted:
             return number, delimiter
         if names and not line.startswith("sep="):
             lines.append((number, delimiter, len(names)))
@@ -226,7 +225,7 @@ def _csv_header(head: list[str], name: str, columns: list[str] | None) -> tuple[
 def _text_rows(stream: IO[str], name: str, piece_chars: int) -> Iterator[Row]:
     text, line = stream.read(MAX_TEXT_CHARS + 1), 1
     if "\0" in text:
-        raise NotText(f"{name} is binary or UTF-16, not UTF-8 text. Save the file as UTF-8, or leave it out.")
+        raise UserError(f"{name} is binary or UTF-16, not UTF-8 text. Save the file as UTF-8, or leave it out.")
     if not piece_chars and len(text) <= MAX_TEXT_CHARS:
         yield line, {"text": text}
         return

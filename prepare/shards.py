@@ -1,4 +1,4 @@
-"""Read a prepared folder, on a disk or in an object store. docs/data.md describes its files."""
+"""Read a prepared folder, on a disk or in an object store. docs/formats.md describes its files."""
 
 import json
 import os
@@ -18,7 +18,7 @@ SPLITS = ("train", "val")
 # A litdata chunk opens with its number of items and their offsets, as uint32. Ours have one item.
 HEADER_BYTES = 12
 # litdata's names for the types that ids are stored in.
-DATA_FORMATS = {"uint16": "no_header_tensor:20", "int32": "no_header_tensor:16", "uint32": "no_header_numpy:6"}
+DATA_FORMATS = {"uint16": "no_header_tensor:20", "int32": "no_header_tensor:16"}
 
 
 def content_hash(text: str) -> int:

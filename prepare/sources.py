@@ -46,21 +46,23 @@ class Inputs:
 
 def list_inputs(source: Source, folder: Path) -> Inputs:
     """`folder` is the claimed output folder, which keeps downloads and the hub's revision."""
-    inputs = Inputs(origin={"license": source.license} if source.license else {})
+    inputs, origins = Inputs(), [{"license": source.license} if source.license else {}]
     for path in source.paths:
+        origins.append({})
         if path.startswith("stdlib://"):
             from prepare.stdlib import list_stdlib
 
-            files = list_stdlib(path, folder, inputs.origin)
+            files = list_stdlib(path, folder, origins[-1])
         elif "://" in path:
             from prepare.remote import list_remote
 
-            files = list_remote(path, folder, inputs.origin)
+            files = list_remote(path, folder, origins[-1])
         else:
             files = list(_list_local(path, folder))
         if not files:
             raise UserError(f"{path}: no such file, or no files in it.")
         inputs.files += files
+    inputs.origin = joined_origins(origins)
     inputs.files = list({(file.name, file.version): file for file in inputs.files}.values())  # named twice is read once
     if source.urls_matching is not None:
         from prepare.remote import follow_url_lists
@@ -68,6 +70,12 @@ def list_inputs(source: Source, folder: Path) -> Inputs:
         inputs.files = follow_url_lists(inputs.files, source.urls_matching, folder)
     _choose_formats(inputs, source)
     return inputs
+
+
+def joined_origins(origins: list[dict[str, Any]]) -> dict[str, Any]:
+    """Data sets, revisions and licences, each as one line for the model card."""
+    keys = dict.fromkeys(key for origin in origins for key in origin)
+    return {key: ", ".join(dict.fromkeys(str(origin[key]) for origin in origins if key in origin)) for key in keys}
 
 
 def group(files: Iterable[InputFile]) -> list[list[InputFile]]:

@@ -1,25 +1,26 @@
 """One source of text to a prepared folder: read, hash, encode and write, a part at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from queue import Queue
-from threading import Event, Thread
+from threading import Thread
 from typing import Any
 
 import numpy as np
 
 from litkiln.errors import UserError
+from litkiln.files import remove_folder
 from litkiln.progress import Progress, say
+from prepare.attempts import attempt, remove_unfinished, unfinished_bytes
 from prepare.config import Corpus, Source
-from prepare.documents import piece_size, read_documents
+from prepare.documents import piece_size, read_documents, reasons
 from prepare.executors import Executor, cores, run_tasks
 from prepare.shards import FORMAT_VERSION, SPLITS, val_threshold
 from prepare.sources import InputFile, Inputs, group, list_inputs
 from prepare.tokenizer import Tokenizer, load_tokenizer
-from prepare.writer import PartWriter, claimed, digest, is_current, publish, read_part, unfinished_bytes
+from prepare.writer import PartWriter, claimed, digest, is_current, publish, read_part
 
 Batch = tuple[list[str], np.ndarray]  # texts and their hashes
 
@@ -95,7 +96,7 @@ def prepare_text(corpus: Corpus, name: str, tokenizer: Tokenizer) -> None:
             inputs=[{"name": file.name, "size": file.size} for file in read[:MAX_INPUTS_LISTED]],
         )
     counts = [f"{s} {manifest['splits'][s]['tokens']:,} tokens in {_total(parts, s):,} documents" for s in SPLITS]
-    say(f"{out}: {'; '.join(counts)}{f'; dropped {_reasons(dropped)}' if dropped else ''}.")
+    say(f"{out}: {'; '.join(counts)}{f'; dropped {reasons(dropped)}' if dropped else ''}.")
     if budget and (used := sum(part["used"] for part in parts)) < budget:
         unit = "bytes" if source.max_bytes else "tokens"
         say(f"{out}: the input ended at {used:,} of the {budget:,} {unit} asked for.")
@@ -111,14 +112,24 @@ def document_files(inputs: Inputs, source: Source, out: Path) -> list[InputFile]
 
 
 def write_part(task: Task) -> dict[str, Any]:
-    """What one worker does. A part that an earlier run finished is kept."""
-    part = read_part(task.folder)
-    if part and (part["stopped_at"] == task.budget or (not part["stopped_at"] and part["used"] < (task.budget or 0))):
-        return part
-    if task.tokenizer not in _tokenizers:
-        _tokenizers[task.tokenizer] = load_tokenizer(task.work / task.tokenizer)
-    tokenizer = _tokenizers[task.tokenizer]
-    writer = PartWriter(task.folder, _dtype(tokenizer))
+    """What one worker does. A part that an earlier run finished is kept, if it stopped where this task would."""
+    while not ((part := read_part(task.folder)) and _fits(part, task.budget)):
+        if task.tokenizer not in _tokenizers:
+            _tokenizers[task.tokenizer] = load_tokenizer(task.work / task.tokenizer)
+        remove_folder(task.folder)
+        with attempt(task.folder) as folder:
+            _encode(task, _tokenizers[task.tokenizer], folder)
+    for file in task.files if not part["stopped_at"] else ():  # the last part may be cut again, to the exact budget
+        file.discard()
+    return part
+
+
+def _fits(part: dict[str, Any], budget: int | None) -> bool:
+    return part["stopped_at"] == budget or (not part["stopped_at"] and part["used"] < (budget or 0))
+
+
+def _encode(task: Task, tokenizer: Tokenizer, folder: Path) -> None:
+    writer = PartWriter(folder, _dtype(tokenizer))
     dropped: Counter[str] = Counter()
     used, lowest_hash, stopped_at = 0, 1 << 64, None
     batches = _batches(read_documents(task.files, task.source, task.piece_chars, dropped))
@@ -136,10 +147,7 @@ def write_part(task: Task) -> dict[str, Any]:
             dropped["past_the_budget"] += int((~wanted).sum())
             stopped_at = task.budget
             break
-    part = writer.close(dropped=dropped, used=used, lowest_hash=lowest_hash, stopped_at=stopped_at)
-    for file in task.files if not stopped_at else ():  # the last part may be cut again, to the exact budget
-        file.discard()
-    return part
+    writer.close(dropped=dropped, used=used, lowest_hash=lowest_hash, stopped_at=stopped_at)
 
 
 def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict[str, Any]]:
@@ -147,24 +155,23 @@ def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict
     budget, logs = tasks[0].budget, tasks[0].work / "logs"
     sizes = [max(1, sum(file.size for file in task.files)) for task in tasks]
     parts: list[dict[str, Any]] = []
-    used = 0
+    used = read = 0
     if executor.kind == "local" and executor.workers is None:
         # Two cores keep one process busy: it reads on one thread while it encodes on others.
         executor = replace(executor, workers=max(1, min(cores() // 2, sum(sizes) // BYTES_PER_PROCESS)))
 
-    def status() -> tuple[int, str]:
+    def tokens_so_far() -> str:
         finished = sum(part["counts"][split]["tokens"] for part in parts for split in SPLITS)
-        tokens = (
-            finished + unfinished_bytes(tasks[0].work) // np.dtype(_dtype(_tokenizers[tasks[0].tokenizer])).itemsize
-        )
-        return used if budget else sum(sizes[: len(parts)]), f"{tokens / 1e6:,.0f}M tokens"
+        width = np.dtype(_dtype(_tokenizers[tasks[0].tokenizer])).itemsize
+        return f"{(finished + unfinished_bytes(tasks[0].work, '*/chunk-*') // width) / 1e6:,.0f}M tokens"
 
-    with Progress(title, budget or sum(sizes)) as progress, _every_second(lambda: progress.update(*status())):
+    remove_unfinished(tasks[0].work)
+    with Progress(title, budget or sum(sizes), poll=tokens_so_far) as progress:
         while len(parts) < len(tasks) and not (budget and used >= budget):
             wave = tasks[len(parts) :]
             if budget:
                 # As many tasks at once as the yield so far says are needed in full, and at least one.
-                expected = np.cumsum(sizes[len(parts) :]) * used / sum(sizes[: len(parts)]) if used else [budget]
+                expected = np.cumsum(sizes[len(parts) :]) * used / read if used else [budget]
                 count = max(1, int(np.searchsorted(expected, budget - used)))
                 wave = [replace(task, budget=budget - used) for task in wave[:count]]
             for task, part in zip(wave, run_tasks(write_part, wave, executor, logs), strict=True):
@@ -173,23 +180,9 @@ def _write_parts(tasks: list[Task], executor: Executor, title: str) -> list[dict
                 if budget and used + part["used"] >= budget and task.budget != budget - used:
                     (part,) = run_tasks(write_part, [replace(task, budget=budget - used)], executor, logs)
                 parts.append(part)
-                used += part["used"]
+                used, read = used + part["used"], read + sizes[len(parts) - 1]
+                progress.update(used if budget else read)
     return parts
-
-
-@contextmanager
-def _every_second(action: Callable[[], None]) -> Iterator[None]:
-    def repeat() -> None:
-        while not done.wait(1):
-            action()
-
-    done, thread = Event(), Thread(target=repeat)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
 
 
 def _dtype(tokenizer: Tokenizer) -> type:
@@ -231,14 +224,10 @@ def _total(parts: list[dict[str, Any]], split: str) -> int:
     return sum(part["counts"][split]["documents"] for part in parts)
 
 
-def _reasons(dropped: Counter[str]) -> str:
-    return ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.most_common())
-
-
 def _check_splits(parts: list[dict[str, Any]], source: Source, dropped: Counter[str]) -> None:
     name = ", ".join(source.paths[:3])
     if not _total(parts, "train") and not _total(parts, "val"):
-        raise UserError(f"{name} has no text{f' (dropped: {_reasons(dropped)})' if dropped else ''}.")
+        raise UserError(f"{name} has no text{f' (dropped: {reasons(dropped)})' if dropped else ''}.")
     if not _total(parts, "train"):
         raise UserError(
             f"{name} has too few different documents to hold one out for validation and train on the rest. "

@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import shutil
-import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -101,13 +100,10 @@ class ChunkWriter:
 
 
 class PartWriter:
-    """One task's share of both splits. `folder` appears when `close` has finished it."""
+    """One task's share of both splits."""
 
     def __init__(self, folder: Path, dtype: Any, block_size: int = 1) -> None:
-        for attempt in folder.parent.glob(f"{folder.name}.attempt-*"):
-            shutil.rmtree(attempt, ignore_errors=True)
-        # Under a name of its own, because a cluster may still be running this task for a command that was killed.
-        self.target, folder = folder, folder.with_name(f"{folder.name}.attempt-{uuid.uuid4().hex}")
+        remove_folder(folder)
         self.folder, self.dtype = folder, np.dtype(dtype).name
         self.capacity = CHUNK_TOKENS // block_size * block_size
         self.writers = {split: ChunkWriter(folder / split, dtype, self.capacity) for split in SPLITS}
@@ -122,17 +118,14 @@ class PartWriter:
             file.write(np.asarray(hashes, np.uint64).tobytes())
         self.counts[split].update(documents=len(hashes), tokens=len(tokens), **{k: int(n) for k, n in counts.items()})
 
-    def close(self, **notes: Any) -> dict[str, Any]:
+    def close(self, **notes: Any) -> None:
         chunks = {split: writer.flush() for split, writer in self.writers.items()}
         part = {"dtype": self.dtype, "capacity": self.capacity, "chunks": chunks, "counts": self.counts, **notes}
         write_json(self.folder / "part.json", part)
-        remove_folder(self.target)
-        self.folder.rename(self.target)
-        return part
 
 
 def read_part(folder: Path) -> dict[str, Any] | None:
-    """What `PartWriter.close` returned, if the part was finished and is still whole."""
+    """What `PartWriter.close` recorded, if the part was finished and is still whole."""
     try:
         part = json.loads((folder / "part.json").read_bytes())
         for split in SPLITS:
@@ -143,14 +136,6 @@ def read_part(folder: Path) -> dict[str, Any] | None:
     except FileNotFoundError:
         return None
     return part
-
-
-def unfinished_bytes(work: Path) -> int:
-    """How much the parts that are being written hold so far, in whichever process or on whichever machine."""
-    try:
-        return sum(path.stat().st_size for path in work.glob("*.attempt-*/*/chunk-*"))
-    except OSError:  # one has just been finished
-        return 0
 
 
 def publish(out: Path, folders: Sequence[Path], tokenizer: Tokenizer, **fields: Any) -> dict[str, Any]:

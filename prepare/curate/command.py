@@ -8,7 +8,7 @@ from typing import Any, get_args
 from litkiln.errors import UserError
 from litkiln.progress import say
 from litkiln.settings import config_hub_path, read_settings
-from prepare.config import Format
+from prepare.config import Format, check_paths
 
 
 def main(argv: list[str]) -> None:
@@ -31,6 +31,7 @@ def main(argv: list[str]) -> None:
     given = {key: getattr(args, key) for key in ("pipeline", "column", "format") if getattr(args, key)}
     if not (args.out if args.inputs else args.config and not given):
         raise UserError("Give either INPUT... with --out and how to read it, or --config FILE. See --help.")
+    check_paths(args.inputs)
 
     try:
         from prepare.curate.config import STEPS, Curation, Decontaminate, RawSource
@@ -43,6 +44,7 @@ def main(argv: list[str]) -> None:
         curation = replace(curation, sources={"": RawSource(args.inputs, **{"pipeline": "web", **given})})
     if not curation.sources:
         raise UserError(f"{args.config} has no `sources`. Add some, or name the inputs on the command line.")
+    check_paths([path for source in curation.sources.values() for path in source.as_text().paths])
     skipped = {name.strip() for name in args.skip.split(",")} - {""}
     if unknown := skipped - set(STEPS):
         raise UserError(f"--skip: there is no step {min(unknown)!r}. There are: {', '.join(STEPS)}.")
@@ -60,13 +62,12 @@ def main(argv: list[str]) -> None:
 
 
 def table(report: dict[str, Any]) -> str:
+    from prepare.documents import reasons
+
     lines = [f"{'step':<24}{'reached':>12}{'removed':>12}{'edited':>12}  reasons"]
     for step in report["steps"]:
         settings, removed = step.get("settings", {}), step["removed"]
         detail = next((settings[key] for key in ("by", "label", "name", "step") if key in settings), "")
-        reasons = ", ".join(
-            f"{reason} {removed[reason]:,}" for reason in sorted(removed, key=removed.get, reverse=True)
-        )
         counts = "".join(f"{count:>12,}" for count in (step["documents"], sum(removed.values()), step["edited"]))
-        lines.append(f"{step['step'] + ' ' + detail:<24}{counts}  {reasons}".rstrip())
+        lines.append(f"{step['step'] + ' ' + detail:<24}{counts}  {reasons(removed)}".rstrip())
     return "\n".join(lines)

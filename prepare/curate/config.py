@@ -11,7 +11,7 @@ from datatrove.data import Document
 
 from litkiln.errors import UserError
 from litkiln.settings import parse
-from prepare.config import Format
+from prepare.config import Format, Source
 from prepare.curate.classifiers import Classifier, Language
 from prepare.curate.code import Code, LicenceHeader
 from prepare.curate.duplicates import Deduplicate
@@ -107,6 +107,9 @@ class RawSource:
     format: Format | None = None
     urls_matching: str | None = None
     keep: list[str] = field(default_factory=list)  # other columns to write; they are not masked
+
+    def as_text(self) -> Source:
+        return Source(self.path, self.column, self.format, urls_matching=self.urls_matching)
 
 
 @dataclass

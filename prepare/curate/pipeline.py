@@ -3,20 +3,18 @@
 import json
 import os
 import pickle
-from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from litkiln.errors import UserError
 from litkiln.files import remove_folder, write_json
-from litkiln.progress import Progress, say
-from prepare.config import Source
+from litkiln.progress import say
 from prepare.curate.config import RawSource
 from prepare.curate.duplicates import Deduplicate, buckets, find_repeats
 from prepare.curate.stages import DOCUMENTS, Tally, Task, repeats_folder, run_stage
 from prepare.curate.step import Step
-from prepare.executors import Executor, run_tasks
+from prepare.executors import Executor, run_all
 from prepare.sources import group, list_inputs
 from prepare.writer import claimed, digest
 
@@ -28,7 +26,7 @@ def curate(source: RawSource, steps: list[tuple[str, Step]], out: Path, executor
     rules = [(name, step.check(), asdict(step)) for name, step in steps]
     with claimed(out) as scratch:
         earlier = _earlier_report(out)
-        inputs = list_inputs(Source(source.path, format=source.format, urls_matching=source.urls_matching), out)
+        inputs = list_inputs(source.as_text(), out)
         versions = [(file.name, file.version, file.format) for file in inputs.files]
         key = digest([FORMAT_VERSION, rules, source.column, source.keep, versions, inputs.origin])
         if earlier.get("key") == key and earlier["files"] == _sizes(out / "documents"):
@@ -48,9 +46,9 @@ def curate(source: RawSource, steps: list[tuple[str, Step]], out: Path, executor
             title = f"{out}, stage {stage + 1} of {len(stages)}"
             if stage:
                 left = [bucket for bucket in buckets(parts, repeats_folder(work, stage)) if not bucket.folder.is_dir()]
-                _run(find_repeats, left, executor, work, f"{title}, finding repeats")
+                run_all(find_repeats, left, executor, work, f"{title}, finding repeats")
             tasks = [Task(stage, number, files, root, source, work) for number, files in enumerate(runs)]
-            _run(run_stage, [task for task in tasks if not task.folder(stage).is_dir()], executor, work, title)
+            run_all(run_stage, [task for task in tasks if not task.folder(stage).is_dir()], executor, work, title)
             for part in parts:
                 (part / DOCUMENTS).unlink(missing_ok=True)  # so that the disk holds two copies at most
             parts = [task.folder(stage) for task in tasks]
@@ -91,12 +89,6 @@ def _stages(steps: list[Step]) -> list[list[Step]]:
             stages.append([])
         stages[-1].append(step)
     return stages
-
-
-def _run(function: Callable[[Any], None], tasks: Sequence[Any], executor: Executor, work: Path, title: str) -> None:
-    with Progress(title, len(tasks)) as progress:
-        for done, _ in enumerate(run_tasks(function, tasks, executor, work / "logs"), start=1):
-            progress.update(done)
 
 
 def _totals(parts: list[Path]) -> list[Tally]:

@@ -17,14 +17,13 @@ from typing import Any
 from datatrove.data import Document
 from datatrove.pipeline.filters.base_filter import get_filter_result
 
-from litkiln.errors import UserError
 from litkiln.files import write_json
 from prepare.attempts import attempt
 from prepare.curate.config import RawSource
 from prepare.curate.duplicates import Deduplicate, load_repeats, save_hashes
 from prepare.curate.privacy import has_secret, mask
 from prepare.curate.step import Step, column
-from prepare.readers import read_rows
+from prepare.documents import place, read_file
 from prepare.sources import InputFile
 
 DOCUMENTS = "documents.jsonl.gz"
@@ -42,7 +41,7 @@ class Task:
     work: Path  # holds stages.pickle: the steps, as a list for each stage
 
     def folder(self, stage: int) -> Path:
-        return self.work / f"stage-{stage}" / str(self.number)
+        return self.work / f"stage-{stage}-{self.number}"
 
 
 @dataclass
@@ -119,38 +118,14 @@ def apply(step: Step, doc: Document, tally: Tally) -> bool:
 
 
 def _read_inputs(task: Task, tally: Tally) -> Iterator[Document]:
+    source = task.source.as_text()
     for file in task.files:
-        name, before = file.name.removeprefix(task.root), tally.documents
-        file.fetch()  # here, where a failed download is not taken for a file to skip
-        wanted = "text" if file.format == "text" else task.source.column.strip().lower()
-        try:
-            for line, cells in read_rows(file):
-                row = {key.strip().lower(): value for key, value in cells.items()}
-                where = f"{name}, {'row' if file.format in ('parquet', 'arrow') else 'line'} {line}"
-                if wanted not in row:
-                    raise UserError(
-                        f"{task.root}{where} has no column {wanted!r}. Its columns are: {', '.join(cells)}."
-                    )
-                text = _text(row.pop(wanted), task.root + where)
-                tally.documents += 1
-                if text.strip():
-                    yield Document(text, where, metadata={"path": name} if file.format == "text" else row)
-                else:
-                    tally.removed["empty"] += 1
-        except UserError:
-            if tally.documents > before or not file.incidental:
-                raise
+        for line, text, _, row in read_file(file, source, 0, tally.removed, whole_rows=True):
+            columns = {"path": file.name.removeprefix(task.root)} if file.format == "text" else row
+            metadata = {name.strip().lower(): value for name, value in columns.items()}
             tally.documents += 1
-            tally.removed["file without text"] += 1  # such as a picture in a folder of source files
-
-
-def _text(value: Any, where: str) -> str:
-    if not isinstance(value, str | bytes | None):
-        raise UserError(f"{where}: expected text, not {value!r:.60}.")
-    try:
-        return (value.encode() if isinstance(value, str) else value or b"").decode()
-    except UnicodeError:
-        raise UserError(f"{where}: the text is not valid Unicode. Mend or remove this row.") from None
+            yield Document(text, place(file, line).removeprefix(task.root), metadata=metadata)
+    tally.documents += tally.removed.total()
 
 
 def _read_stage(folder: Path) -> Iterator[Document]:

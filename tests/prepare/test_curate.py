@@ -112,7 +112,7 @@ def test_dolmas_web_pipeline_removes_masks_and_accounts_for_everything(curate, c
     ]
     assert (report["read"], report["kept"]) == (11, 5)
     assert report["steps"][5]["examples"] == {"edited": [{"origin": "0.jsonl, line 4", "text": "Home | About"}]}
-    assert "ann@" not in json.dumps(report) and "too few words 1" in capsys.readouterr().out
+    assert "ann@" not in json.dumps(report) and "1 too few words" in capsys.readouterr().out
 
 
 def test_output_is_the_same_for_any_workers(curate, shop):

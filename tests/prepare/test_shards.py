@@ -46,7 +46,7 @@ def test_an_id_that_does_not_fit_is_never_wrapped(shop):
         write(shop, np.array([1, 2, 151643]), np.uint16)
 
 
-@pytest.mark.parametrize("dtype", [np.uint16, np.int32, np.uint32])
+@pytest.mark.parametrize("dtype", [np.uint16, np.int32])
 def test_litdata_reads_every_type(shop, dtype):
     from litdata import StreamingDataset, TokensLoader
 

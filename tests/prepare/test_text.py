@@ -192,7 +192,7 @@ def test_a_killed_run_leaves_no_worker_and_continues_from_the_last_finished_inpu
     script = "import prepare.sources as s; s.TASK_BYTES = 1; from litkiln.cli import main; main()"
     options = ["--tokenizer", shop.tokenizer, "--out", shop.out, "--workers", "2"]
     with psutil.Popen([sys.executable, "-c", script, "prepare", *inputs, *options], stderr=subprocess.DEVNULL) as run:
-        while not [path for path in shop.out.glob(".work/*/part.json") if "attempt" not in path.parent.name]:
+        while not any(shop.out.glob(".work/[!.]*/part.json")):
             assert run.poll() is None
             time.sleep(0.005)
         workers = run.children()
@@ -277,6 +277,15 @@ def test_a_tokenizer_is_trained_once_on_training_text_in_the_mixs_ratio(shop, mo
     shop.write("t.jsonl", '{"text": "a"}\n{')
     with pytest.raises(UserError, match=r"t\.jsonl, line 2"):
         shop.prepare_config(None, **settings | {"tokenizer": {"vocab_size": 300}})
+
+
+def test_a_tokenizer_is_trained_from_the_command_line(shop, files_read):
+    texts = shop.texts(200)
+    argv = [str(shop.write("a.jsonl", texts)), "--out", str(shop.out), "--val-fraction", "0.2", "--vocab-size"]
+    for size, reads in ((280, 1), (280, 1), (290, 2)):
+        main([*argv, str(size)])
+        assert (load_tokenizer(shop.out / "tokenizer").vocab_size, len(files_read)) == (size, reads)
+        assert sorted(shop.documents(Shards(shop.out))) == sorted(texts)
 
 
 def test_the_demo_corpus(tmp_path, monkeypatch, shop):
