@@ -2,38 +2,17 @@
 
 import statistics
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
+from evals.inputs import Question
 from evals.likelihood import encode_pair, score_requests
 from evals.model import Model
 from evals.outcome import Outcome
-from evals.tasks import ChoiceTask, row_errors, templates
+from evals.tasks import ChoiceTask
 from litkiln.records import Json
 
 NO_QUESTION = "Answer:"  # unconditional accuracy subtracts a choice's log-probability after this alone
-
-
-@dataclass
-class Question:
-    contexts: list[str]
-    continuations: list[str]
-    answer: int
-
-
-def read_questions(name: str, task: ChoiceTask, rows: list[Json]) -> list[Question]:
-    questions: list[Question] = []
-    with row_errors(name, rows, questions):
-        jinja = templates()
-        texts = [jinja.from_string(source) for source in (task.context, task.continuation)]
-        choices, answer = (jinja.compile_expression(e, undefined_to_none=False) for e in (task.choices, task.answer))
-        for row in rows:
-            contexts, continuations = ([each.render(row, choice=c) for c in choices(row)] for each in texts)
-            if not 0 <= (right := int(answer(row))) < len(contexts):
-                raise ValueError(f"its answer is {right}, and it has {len(contexts)} choices")
-            questions.append(Question(contexts, continuations, right))
-    return questions
 
 
 def score_choices(name: str, task: ChoiceTask, questions: list[Question], model: Model) -> Outcome:

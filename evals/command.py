@@ -1,24 +1,19 @@
 """`litkiln eval`"""
 
 import argparse
-import hashlib
-import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from evals.outcome import Outcome, suite_mean
-from evals.tasks import ChoiceTask, CodeTask, HarnessTask, HeldOutTask, MathTask, Options, Task, read_tasks
+from evals.scores import add_score, extends, only, settings_of, stored_scores
+from evals.subjects import Subject, find_subjects
+from evals.tasks import ChoiceTask, CodeTask, HeldOutTask, Options, Task, read_tasks
 from export.history import format_score, metrics_of
 from litkiln.errors import UserError
 from litkiln.files import sha256, write_json
-from litkiln.progress import say
-from litkiln.records import FORMAT_VERSION, Json, read_record
+from litkiln.progress import Progress, say
+from litkiln.records import Json, read_record
 from prepare.benchmark_files import load_rows
-
-if TYPE_CHECKING:
-    from evals.subjects import Subject
-
-SECTIONS = ("settings", "results", "per_row", "samples")
 
 
 def parse_arguments(argv: list[str]) -> argparse.Namespace:
@@ -81,15 +76,18 @@ def score_models(
     named: str, against: str | None, tasks: dict[str, Task], suites: dict[str, list[str]], options: Options
 ) -> tuple[Json, Json | None]:
     """The scores of the last checkpoint, with those of any before it under `snapshots`, and the other model's."""
-    from evals.scoring import read_input
-    from evals.subjects import find_subjects
+    from evals.inputs import read_input
 
-    subjects, others = find_subjects(named), find_subjects(against)[-1:] if against else []
-    inputs = {name: read_input(name, task, subjects[-1], options) for name, task in tasks.items()}
-    other = score_subject(others[0], tasks, suites, inputs, options, own=False) if others else None
+    with Progress("reading the tasks"):
+        subjects, others = find_subjects(named), find_subjects(against)[-1:] if against else []
+        inputs = {name: read_input(name, task, subjects[-1], options) for name, task in tasks.items()}
+    tests = {name: (task, inputs[name], settings_of(task, inputs[name], options)) for name, task in tasks.items()}
+    other = score_subject(others[0], tests, suites, options, own=False) if others else None
     earlier = []
-    for subject in subjects:
-        scores = score_subject(subject, tasks, suites, inputs, options)
+    for number, subject in enumerate(subjects, start=1):
+        if len(subjects) > 1:
+            say(f"Checkpoint {number} of {len(subjects)}")
+        scores = score_subject(subject, tests, suites, options)
         earlier.append({key: scores[key] for key in ("model", "results")})
     if file := subjects[-1].scores_file:
         say(f"Scores are in {file.parent}")
@@ -97,33 +95,34 @@ def score_models(
 
 
 def score_subject(
-    subject: "Subject",
-    tasks: dict[str, Task],
+    subject: Subject,
+    tests: dict[str, tuple[Task, Any, Json]],
     suites: dict[str, list[str]],
-    inputs: Json,
     options: Options,
     own: bool = True,
 ) -> Json:
     """Unless it is the command's `own` model, the held-out text is another model's, and is not stored."""
-    from evals.model import load
-    from evals.scoring import score
 
     def keep(name: str, settings: Json, outcome: Outcome, for_good: bool) -> None:
-        _add(scores, name, settings, outcome)
+        add_score(scores, name, settings, outcome)
         if for_good and subject.scores_file:  # after every task, so that an interruption loses one at most
-            _add(stored, name, settings, outcome)
+            add_score(stored, name, settings, outcome)
             write_json(subject.scores_file, stored)
 
-    stored, model = _earlier_scores(subject.scores_file, subject.identity), None
+    with Progress(f"reading {subject.name}"):
+        stored, model = stored_scores(subject.scores_file, subject.identity), None
     scores = dict(stored)
-    for name, task in tasks.items():
-        settings, earlier = _settings(task, inputs[name], options), stored["settings"].get(name)
-        if earlier != settings:
-            is_free = not earlier or _extends(settings, earlier) or (own and options.replace)
+    for name, (task, given, settings) in tests.items():
+        if (earlier := stored["settings"].get(name)) != settings:
+            is_free = not earlier or extends(settings, earlier) or (own and options.replace)
             if own and not is_free:
                 say(f"{subject.scores_file} keeps its {name}, of other rows or settings. See --out and --replace.")
-            model = model or load(subject)
-            outcome = score(name, task, inputs[name], model, options)
+            with Progress(f"loading {subject.name}"):  # only now, so that stored scores need no torch
+                from evals.model import load
+                from evals.scoring import score
+
+                model = model or load(subject)
+            outcome = score(name, task, given, model, options)
             keep(name, settings, outcome, is_free and (own or not isinstance(task, HeldOutTask)))
     for suite, members in suites.items():
         results = [scores["results"].get(member) for member in members]  # an lm-eval tag has only parts
@@ -131,15 +130,7 @@ def score_subject(
         if mean and scores["settings"].get(suite) != {"tasks": members}:
             all_stored = all(stored["settings"].get(member) == scores["settings"][member] for member in members)
             keep(suite, {"tasks": members}, Outcome(results={suite: mean}), all_stored)
-    return _show(_only(scores, [*tasks, *suites]))
-
-
-def _extends(settings: Json, earlier: Json) -> bool:
-    """The same test, with a higher --limit or with --unconditional added."""
-    new, old = ((each.get("limit") or math.inf, each.get("unconditional", False)) for each in (settings, earlier))
-    may_differ = {"limit", "unconditional"} | ({"data_sha256"} if new[0] > old[0] else set())
-    same = all(settings.get(key) == earlier.get(key) for key in {*settings, *earlier} - may_differ)
-    return same and new[0] >= old[0] and new[1] >= old[1]
+    return _show(only(scores, [*tests, *suites]))
 
 
 def score_samples(file: Path, tasks: dict[str, Task], options: Options) -> Json:
@@ -154,47 +145,9 @@ def score_samples(file: Path, tasks: dict[str, Task], options: Options) -> Json:
     answers = read_answers(file, problems, options.limit)
     check_sandbox()
     identity = {"path": str(file), "samples_sha256": sha256(file), "weights_sha256": None, "step": None, "tokens": None}
-    scores = _earlier_scores(None, identity)
-    _add(scores, name, _settings(task, problems, options), judge(name, task, problems, answers, options.time_limit))
+    scores, outcome = stored_scores(None, identity), judge(name, task, problems, answers, options.time_limit)
+    add_score(scores, name, settings_of(task, problems, options), outcome)
     return _show(scores)
-
-
-def _settings(task: Task, given: Any, options: Options) -> Json:
-    """All that decides a score, besides the weights. A score whose settings are unchanged is not worked out again."""
-    settings = {key: value for key, value in vars(task).items() if key not in ("data", "examples", "decontaminate")}
-    if isinstance(task, HeldOutTask):
-        settings["data"] = list(given)
-    elif isinstance(task, HarnessTask):
-        settings["seed"] = options.seed
-    else:
-        settings["data"] = task.data.hub or task.data.file or "in the task's file"
-    if isinstance(task, CodeTask | MathTask) and task.generate:
-        settings |= {"seed": options.seed, "time_limit": options.time_limit}
-    return settings | {"limit": options.limit, "data_sha256": hashlib.sha256(ascii(given).encode()).hexdigest()}
-
-
-def _earlier_scores(file: Path | None, identity: Json) -> Json:
-    scores = read_record(file, "model", *SECTIONS) if file and file.exists() else None
-    if scores and scores["model"]["weights_sha256"] == identity["weights_sha256"]:
-        return scores | {"model": identity}
-    return {"format_version": FORMAT_VERSION, "model": identity} | {section: {} for section in SECTIONS}
-
-
-def _add(scores: Json, name: str, settings: Json, outcome: Outcome) -> None:
-    """Replace a task's results, and drop any suite's mean that rests on the old ones."""
-    stale = {name, *(suite for suite, kept in scores["settings"].items() if name in kept.get("tasks", []))}
-    scores |= _only(scores, [task for task in scores["settings"] if task not in stale])
-    scores["results"] |= outcome.results
-    scores["per_row"] |= outcome.per_row
-    scores["settings"][name], scores["samples"][name] = settings, outcome.samples
-
-
-def _only(scores: Json, names: list[str]) -> Json:
-    """A task's parts are named `task/part`."""
-    return scores | {
-        section: {key: value for key, value in scores[section].items() if key.partition("/")[0] in names}
-        for section in SECTIONS
-    }
 
 
 def _show(scores: Json) -> Json:

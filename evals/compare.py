@@ -1,6 +1,7 @@
 """Two models on the same rows. Pairing takes out how hard each row is, and so sees changes that error bars hide."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from export.history import is_share, metrics_of
 from litkiln.records import Json
 
 SIGNIFICANCE = 0.05
-DRAWS = 10_000
+DRAWS, MOST_ROWS_DRAWN = 10_000, 1000
 
 
 def compare(before: Json, after: Json, task: str) -> dict[str, Json]:
@@ -84,7 +85,13 @@ def p_value(differences: np.ndarray) -> float:
     """
     changed = differences[differences != 0]
     total = abs(changed.sum())
-    if len(changed) > 1000:
+    if len(changed) > MOST_ROWS_DRAWN:
         return math.erfc(total / math.sqrt(2 * (changed**2).sum()))
-    signs = np.random.default_rng(0).choice([-1.0, 1.0], (DRAWS, len(changed)))
-    return float(np.mean(np.abs(signs @ changed) >= total * (1 - 1e-9)))
+    sums = np.einsum("i,ij->j", changed, _coins()[: len(changed)])
+    return float(np.mean(np.abs(sums) >= total * (1 - 1e-9)))
+
+
+@cache
+def _coins() -> np.ndarray:
+    """Tossed once, because a report makes hundreds of comparisons."""
+    return np.random.default_rng(0).integers(2, size=(MOST_ROWS_DRAWN, DRAWS), dtype=np.int8) * 2 - 1

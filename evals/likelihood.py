@@ -16,6 +16,7 @@ from transformers import DynamicCache
 
 from evals.model import Model
 from evals.outcome import ratio
+from litkiln.errors import UserError
 from litkiln.progress import Progress
 
 Request = tuple[list[int], list[int]]  # context and continuation, neither empty
@@ -112,6 +113,8 @@ def _score(model: Model, requests: list[Request], title: str) -> list[Scored]:
             # log_softmax, in place: the logits are far larger than anything else here.
             below_best = logits.sub_(logits.amax(dim=1, keepdim=True))[rows, targets]
             values = below_best - logits.exp_().sum(dim=1).log()[rows]
+            if values.isnan().any():  # every choice would tie, and the first be taken for the model's answer
+                raise UserError("The model's logits are NaN: its training diverged. Score an earlier checkpoint.")
             parts = torch.stack([values, below_best]).cpu().split([len(path) for path in scored], dim=1)
             results |= {i: Scored(part[0], not part[1].any()) for i, part in zip(tree.paths, parts, strict=True)}
             progress.update(len(results))

@@ -1,16 +1,15 @@
 """Word problems, few-shot: the model's greedy solution is right if math-verify finds the reference answer in it."""
 
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
 from evals.generation import Generator, cut_at, holds
+from evals.inputs import Exercise
 from evals.likelihood import bits_per_byte, encode_pair
 from evals.model import Model
 from evals.outcome import Outcome
 from evals.sandbox import run_programs
-from evals.tasks import MathTask, Options, row_errors, templates
-from litkiln.records import Json
+from evals.tasks import MathTask, Options
 
 # sympy evaluates what it parses, and 9^9^9^9 is enough to use up any machine. So it runs in the sandbox, which also
 # keeps the time. Parsers are built on first use: these answers get that done once for all forks.
@@ -29,28 +28,6 @@ for answer in ("2", r"\frac{{1}}{{2}}", r"3\sqrt{{2}} + x^2", r"(1, \pi]", r"\te
 math_verify.is_right = is_right
 """
 CHECKER_NEEDS = ("math_verify", "latex2sympy2_extended", "sympy", "mpmath", "antlr4")
-
-
-@dataclass
-class Exercise:
-    examples: list[str]  # the shots, each with its solution
-    question: str
-    solution: str
-    answer: str
-
-
-def read_exercises(name: str, task: MathTask, rows: list[Json], examples: list[Json]) -> list[Exercise]:
-    shots: list[str] = []
-    exercises: list[Exercise] = []
-    with row_errors(f"{name}'s examples", examples, shots):
-        question, solution = templates().from_string(task.question), templates().from_string(task.solution)
-        for row in examples:
-            shots.append(f"{question.render(row)}{solution.render(row)}\n\n")
-    with row_errors(name, rows, exercises):
-        answer = templates().from_string(task.answer)
-        for row in rows:
-            exercises.append(Exercise(shots, question.render(row), solution.render(row), answer.render(row)))
-    return exercises
 
 
 def score_exercises(name: str, task: MathTask, exercises: list[Exercise], model: Model, options: Options) -> Outcome:

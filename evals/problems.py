@@ -4,6 +4,7 @@ import ast
 import re
 import textwrap
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 
 from litkiln.errors import UserError
@@ -35,6 +36,8 @@ def read_problems(task: str, rows: list[Json]) -> list[Problem]:
             f"{task}, row {len(problems) + 1} ({error!r}): a row needs task_id, prompt, code and a test_list that "
             "calls the code's function; or task_id, prompt, entry_point and test."
         ) from None
+    if repeated := [task_id for task_id, count in Counter(p.task_id for p in problems).items() if count > 1]:
+        raise UserError(f"{task} has several rows with the task_id {repeated[0]!r}. Give each its own.")
     return problems
 
 

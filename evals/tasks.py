@@ -1,12 +1,10 @@
 """What a file in config_hub/evals/ can say. docs/evaluation.md has examples."""
 
 import re
-from collections.abc import Iterator, Sized
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from litkiln.errors import UserError
 from litkiln.settings import parse, read_yaml
@@ -105,11 +103,11 @@ def read_tasks(names: list[str]) -> tuple[dict[str, Task], dict[str, list[str]]]
     suites: dict[str, list[str]] = {}
     for name in names:
         label, task = _read_task(name)
+        members = read_tasks(task.tasks)[0] if isinstance(task, Suite) else {label: task}
         if isinstance(task, Suite):
-            members = read_tasks(task.tasks)[0]
-            tasks, suites[label] = tasks | members, list(members)
-        else:
-            tasks[label] = task
+            suites[label] = list(members)
+        if clash := [key for key, member in members.items() if tasks.setdefault(key, member) != member]:
+            raise UserError(f"Two tasks are called {clash[0]}, and their scores would mix. Rename one's file.")
     return tasks, suites
 
 
@@ -147,24 +145,3 @@ def _is_for_lm_eval(name: str) -> bool:
         return name not in shipped_tasks()
     keys = re.findall(rb"(?m)^(\w+):", Path(name).read_bytes()) if Path(name).is_file() else []
     return b"task" in keys and b"kind" not in keys
-
-
-def templates() -> Any:
-    from jinja2 import StrictUndefined
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    jinja = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
-    jinja.filters["without"] = lambda text, pattern: re.sub(pattern, "", text)
-    return jinja
-
-
-@contextmanager
-def row_errors(name: str, rows: list[dict[str, Any]], done: Sized) -> Iterator[None]:
-    """Around filling templates from `rows`: a fault is in the first row that has not been `done`."""
-    from jinja2 import TemplateError
-
-    try:
-        yield
-    except (TemplateError, LookupError, TypeError, ValueError) as error:
-        columns = ", ".join(rows[len(done)] if rows else [])
-        raise UserError(f"{name}, row {len(done) + 1}: {error}. The row has the columns {columns}.") from None

@@ -9,6 +9,7 @@ from evals.problems import code_in_reply, function_body, read_problems
 from evals.programs import judge
 from evals.tasks import read_tasks
 from litkiln.cli import main as litkiln
+from litkiln.errors import UserError
 from prepare.benchmark_files import load_rows
 
 SIZES = {"smoke": 20, "mid": 160, "mbpp": 257, "humaneval": 164}
@@ -103,3 +104,12 @@ def test_ready_samples(tmp_path):
             litkiln([*argv, *extra])
     with pytest.raises(SystemExit, match="holds no scores"):
         litkiln([*argv, "--out", str(file)])
+
+
+def test_names_that_would_mix_two_scores_are_refused(tmp_path):
+    rows = read_tasks(["smoke", "smoke"])[0]["smoke"].data.rows
+    with pytest.raises(UserError, match="several rows with the task_id"):
+        read_problems("mine", [*rows, rows[0]])
+    (tmp_path / "smoke.yaml").write_text(json.dumps({"kind": "code", "data": {"rows": rows[:1]}}))
+    with pytest.raises(UserError, match="Two tasks are called smoke"):
+        read_tasks(["smoke", str(tmp_path / "smoke.yaml")])

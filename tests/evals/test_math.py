@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from evals.mathematics import Exercise, check_answers, read_exercises
+from evals.inputs import Exercise, read_exercises
+from evals.mathematics import check_answers
 from evals.tasks import read_tasks
 from litkiln.cli import main as litkiln
 from prepare.benchmark_files import load_rows

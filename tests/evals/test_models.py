@@ -4,6 +4,8 @@ import json
 import math
 import random
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from evals.likelihood import encode_pair
 from evals.model import load
 from evals.subjects import find_subjects
 from litkiln.cli import main as litkiln
+from litkiln.errors import UserError
 from prepare.shards import Shards
 from tests.recipes.harness import column
 
@@ -155,6 +158,41 @@ def test_a_run_is_scored_snapshot_by_snapshot_once_and_reported(run, tmp_path, m
 
     shutil.copy(run / "step-00000012/lit_model.pth", run / "final")  # other weights under the same name
     assert scores(tmp_path, *argv)["results"]["heldout"] == earlier["results"]["heldout"]
+
+
+def test_an_export_shares_its_checkpoints_scores_until_it_is_edited(run, tmp_path):
+    copy = shutil.copytree(run.parent, tmp_path / "copy", symlinks=True)
+    assert find_subjects(str(copy / "hf"))[0].scores_file == copy / "run/scores/final.json"
+    (copy / "hf/chat_template.jinja").write_text("{{ messages }}")
+    assert find_subjects(str(copy / "hf"))[0].scores_file is None
+
+
+def test_a_diverged_model_gets_no_score(run):
+    model = load(*find_subjects(str(run / "final")))
+    model.network.lm_head.weight.data[3] = math.nan
+    with pytest.raises(UserError, match="diverged"):
+        likelihood.score_requests(model, [([1], [2])], "")
+
+
+def test_mistakes_and_stored_scores_need_no_torch(run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", symlinks=True)
+    stored = ["eval", str(copy / "final"), "--tasks", "smoke_bpb", "--limit", "1", "--replace"]
+    litkiln(stored)
+    mistakes = [
+        ["export", "none", "hf"],
+        ["eval", "none", "--tasks", "smoke"],
+        [*stored, "--tasks", "piqa", "--data=."],
+    ]
+    script = f"""
+import sys, pytest
+from litkiln.cli import main
+main({stored})
+for argv in {mistakes}:
+    with pytest.raises(SystemExit, match="does not exist|has no piqa"):
+        main(argv)
+assert "torch" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path)
 
 
 @pytest.mark.parametrize(
