@@ -12,12 +12,10 @@ from litkiln.records import Json, read_record
 from prepare.remote import without_secrets
 
 
-def model_card(checkpoint: Path, folder: Path, export: Json, name: str) -> str:
+def model_card(checkpoint: Path, folder: Path, export: Json, facts: Json, name: str) -> str:
     """The README of the export in `folder`. `export` is its record, and `name` what it will be loaded by."""
     config = json.loads((folder / "config.json").read_bytes())
-    context: Json = {"name": name, "config": config, "export": export, "checkpoint": checkpoint}
-    if (checkpoint / "run.json").is_file():  # stock LitGPT's checkpoints have none
-        context |= training_facts(checkpoint, export)
+    context = {"name": name, "config": config, "export": export, "checkpoint": checkpoint, **facts}
     templates = Environment(loader=FileSystemLoader(Path(__file__).parent), trim_blocks=True, lstrip_blocks=True)
     templates.filters.update(code=code, command=command, count=format_count, flatten=flatten, origin=origin)
     templates.filters.update(number="{:,}".format, loss=lambda loss: "" if loss is None else f"{loss:.4f}")
@@ -26,6 +24,8 @@ def model_card(checkpoint: Path, folder: Path, export: Json, name: str) -> str:
 
 
 def training_facts(checkpoint: Path, export: Json) -> Json:
+    if not (checkpoint / "run.json").is_file():  # stock LitGPT's checkpoints have none
+        return {}
     record = read_record(checkpoint / "run.json", "stage", "settings")
     stages = lineage(record)
     # The checkpoint may have been copied out of its run, and then knows only its own loss.

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from litkiln.errors import UserError
 from litkiln.files import sha256, staged_folder, write_json, write_text
-from litkiln.progress import say
+from litkiln.progress import Progress, say
 from litkiln.records import FORMAT_VERSION, Json, read_json, read_record
+from recipes.checkpoint import PROGRESS, WEIGHTS, find_checkpoint, read_config, verify_file
 
 RECORD = "export.json"
 
@@ -52,41 +53,9 @@ def export(
 ) -> Json:
     """Write `out` whole and checked, or leave it as it was. Returns the export's record."""
     check_replaceable(out)
-    # Imported here, so that --help and a refused folder are answered at once.
-    from export.card import model_card
-    from export.folder import exported_config, write_model
-    from export.llama_cpp import check_gguf_possible, write_gguf
-    from export.parity import check_parity
-    from export.tokenizer import trained_with
-    from recipes.checkpoint import PROGRESS, WEIGHTS, find_checkpoint, read_config, verify_file
-    from recipes.huggingface import counterpart
-
     checkpoint = find_checkpoint(checkpoint)
-    tokenizer, bos_id = trained_with(checkpoint)
-    config = exported_config(read_config(checkpoint), tokenizer)
-    if gguf:
-        check_gguf_possible(config, tokenizer)
-    verify_file(checkpoint / WEIGHTS)
-    position = read_json(checkpoint / PROGRESS) or {}
-
-    with staged_folder(out) as folder:
-        say(f"Writing {checkpoint} as {counterpart(config).class_name} in {dtype}")
-        write_model(checkpoint, config, tokenizer, bos_id, folder, dtype, shard_bytes)
-        if gguf:
-            say("Writing model.gguf")
-            write_gguf(folder, config, out.resolve().name)
-        record: Json = {
-            "format_version": FORMAT_VERSION,
-            "checkpoint": os.path.relpath(checkpoint.resolve(), out.resolve()),
-            "weights_sha256": sha256(checkpoint / WEIGHTS),
-            "step": position.get("step"),
-            "tokens": position.get("tokens"),
-            "dtype": dtype,
-            "parity": check_parity(checkpoint, folder, tokenizer, bos_id),
-        }
-        write_text(folder / "README.md", model_card(checkpoint, folder, record, repository or out.resolve().name))
-        record["files"] = {file.name: sha256(file) for file in sorted(folder.iterdir())}
-        write_json(folder / RECORD, record)
+    with Progress(f"exporting {checkpoint}"), staged_folder(out) as folder:
+        record = _write(checkpoint, folder, out.resolve(), dtype, shard_bytes, gguf, repository)
         check_replaceable(out)  # again: a large export takes minutes
 
     for row in record["parity"]:
@@ -96,6 +65,46 @@ def export(
             + (" (the others are ties)" if row["same_tokens"] < row["tokens"] else "")
         )
     say(f"Exported to {out}")
+    return record
+
+
+def _write(
+    checkpoint: Path, folder: Path, out: Path, dtype: str, shard_bytes: float, gguf: bool, repository: str | None
+) -> Json:
+    """Fill `folder`, which will become `out`. Imports come late, so that a mistake does not wait for them."""
+    from export.card import model_card, training_facts
+
+    verify_file(checkpoint / WEIGHTS)
+    position = read_json(checkpoint / PROGRESS) or {}
+    record: Json = {
+        "format_version": FORMAT_VERSION,
+        "checkpoint": os.path.relpath(checkpoint.resolve(), out),
+        "weights_sha256": sha256(checkpoint / WEIGHTS),
+        "step": position.get("step"),
+        "tokens": position.get("tokens"),
+        "dtype": dtype,
+    }
+    facts = training_facts(checkpoint, record)
+
+    from export.folder import exported_config, write_model
+    from export.llama_cpp import check_gguf_possible, write_gguf
+    from export.parity import check_parity
+    from export.tokenizer import trained_with
+    from recipes.huggingface import counterpart
+
+    tokenizer, bos_id = trained_with(checkpoint)
+    config = exported_config(read_config(checkpoint), tokenizer)
+    if gguf:
+        check_gguf_possible(config, tokenizer)
+    say(f"Writing {checkpoint} as {counterpart(config).class_name} in {dtype}")
+    write_model(checkpoint, config, tokenizer, bos_id, folder, dtype, shard_bytes)
+    if gguf:
+        say("Writing model.gguf")
+        write_gguf(folder, config, tokenizer, out.name)
+    record["parity"] = check_parity(checkpoint, folder, tokenizer, bos_id)
+    write_text(folder / "README.md", model_card(checkpoint, folder, record, facts, repository or out.name))
+    record["files"] = {file.name: sha256(file) for file in sorted(folder.iterdir())}
+    write_json(folder / RECORD, record)
     return record
 
 

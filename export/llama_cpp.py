@@ -16,7 +16,7 @@ from litgpt.model import build_rope_cache
 
 from export.tokenizer import GPT2_SPLIT, QWEN2_SPLIT, split_rules
 from litkiln.errors import UserError
-from prepare.tokenizer import Tokenizer, load_tokenizer
+from prepare.tokenizer import Tokenizer
 from recipes.huggingface import LLAMA, NEOX, OLMO, QWEN2, counterpart, read_safetensors, swap_row_groups
 
 # llama.cpp does not read a tokenizer's rules for splitting text. It has a list of them built in, by name.
@@ -47,7 +47,7 @@ def split_name(tokenizer: Tokenizer) -> str:
     return SPLIT_NAMES[rules]
 
 
-def write_gguf(folder: Path, config: Config, name: str) -> None:
+def write_gguf(folder: Path, config: Config, tokenizer: Tokenizer, name: str) -> None:
     import gguf
 
     family = counterpart(config)
@@ -72,7 +72,7 @@ def write_gguf(folder: Path, config: Config, name: str) -> None:
         writer.add_parallel_residual(config.parallel_residual)
     if config.rope_adjustments:
         writer.add_tensor("rope_freqs.weight", rope_slowdown(config).numpy())
-    add_tokenizer(writer, folder)
+    add_tokenizer(writer, tokenizer, folder)
 
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[architecture.upper()], config.n_layer)
     for key, tensor in read_safetensors(folder).items():
@@ -104,10 +104,9 @@ def rope_slowdown(config: Config) -> torch.Tensor:
     return angles[0] / angles[1]
 
 
-def add_tokenizer(writer: Any, folder: Path) -> None:
+def add_tokenizer(writer: Any, tokenizer: Tokenizer, folder: Path) -> None:
     from gguf import TokenType
 
-    tokenizer = load_tokenizer(folder)
     saved = json.loads(tokenizer.definition)
     tokens = [(f"[unused{number}]", TokenType.UNUSED) for number in range(tokenizer.vocab_size)]
     for text, number in saved["model"]["vocab"].items():

@@ -45,8 +45,8 @@ def prompt_style_template(checkpoint: Path, bos: str) -> str:
 
 def split_rules(tokenizer: Tokenizer) -> tuple[str | None, ...]:
     """The patterns by which a byte-level BPE cuts text before it merges bytes. None stands for any other step."""
-    definition = json.loads(tokenizer.definition)
-    splitter = definition["pre_tokenizer"] or {"type": None}
+    reference = tokenizer.reference
+    splitter = json.loads(reference.pre_tokenizer.__getstate__()) if reference.pre_tokenizer else {"type": None}
     steps = splitter.get("pretokenizers", [splitter])
     rules: list[str | None] = []
     for step in steps:
@@ -56,7 +56,8 @@ def split_rules(tokenizer: Tokenizer) -> tuple[str | None, ...]:
             rules.append(r"\p{N}")
         else:
             rules.append(step["pattern"].get("Regex") if step.get("behavior") == "Isolated" else None)
-    return tuple(rules) if definition["model"]["type"] == "BPE" and steps[-1]["type"] == "ByteLevel" else (None,)
+    is_byte_level_bpe = isinstance(reference.model, tokenizers.models.BPE) and steps[-1]["type"] == "ByteLevel"
+    return tuple(rules) if is_byte_level_bpe else (None,)
 
 
 def follows_qwens_rules(tokenizer: Tokenizer) -> bool:

@@ -7,6 +7,7 @@ from huggingface_hub import ModelCard
 
 from export.card import code, command
 from export.command import export
+from litkiln.errors import UserError
 from tests.export.runs import train_stages
 from tests.recipes.conftest import corpus  # noqa: F401
 from tests.recipes.harness import metrics, record
@@ -55,6 +56,13 @@ def test_a_checkpoint_copied_into_another_run_takes_nothing_from_it(stages, tmp_
     (stray / "training_state.pth").unlink()
     card = card_of(stray, tmp_path / "hf")
     assert re.findall(r"\| step .*?\|.*?\| (.*?) \|", card) == [f"{metrics(stages / 'cool')[-1]['val_loss']:.4f}"]
+
+
+def test_a_damaged_log_is_named(stages, tmp_path):
+    file = stages / "base/metrics.jsonl"
+    file.write_text(file.read_text().replace('"step": 4,', '"step', 1))
+    with pytest.raises(UserError, match=r"metrics\.jsonl, line 4 is damaged"):
+        card_of(stages / "base", tmp_path / "hf")
 
 
 def test_a_stock_checkpoints_card_claims_nothing(make_checkpoint, tmp_path):
