@@ -1,5 +1,6 @@
 """The output layer and its cross-entropy, a slice of tokens at a time, so that all logits are never held at once."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -11,26 +12,33 @@ IGNORE = -100
 # Logits in one slice: enough to keep a GPU's matrix units busy, and few enough to stay in a CPU's cache.
 LOGITS_PER_SLICE = {"cuda": 2**28, "cpu": 2**21}
 MIN_TOKENS_PER_SLICE = 512
+BITS = math.log2(math.e)  # logits are kept in bits, because 2 ** x costs a CPU half as much as e ** x
+SAFE_BITS = 80  # float32 reaches 2 ** 127, and the products that follow need room
 
-CrossEntropy = Callable[[Tensor, Tensor, float | None], tuple[Tensor, Tensor]]
+CrossEntropy = Callable[[Tensor, Tensor, float | None, bool], tuple[Tensor, Tensor, Tensor]]
 
 
-def cross_entropy_in_place(logits: Tensor, targets: Tensor, softcap: float | None) -> tuple[Tensor, Tensor]:
-    """Each token's loss, and its gradient at the target's logit. The other logits are overwritten with theirs."""
-    counted, column = targets[:, None] != IGNORE, targets[:, None].clamp(min=0)
+def cross_entropy_in_place(
+    logits: Tensor, targets: Tensor, softcap: float | None, shifted: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each token's loss, its softmax's denominator, and that times the gradient at the target's logit.
+
+    The other logits are overwritten with theirs. `shifted` subtracts each token's largest logit first.
+    """
     scores = logits.float()
     if softcap:
         scores = softcap * torch.tanh(scores / softcap)
         slopes = 1 - (scores / softcap) ** 2
-    top = scores.amax(dim=1, keepdim=True)
-    gap = top - scores.gather(1, column)
-    total = scores.sub_(top).exp_().sum(dim=1, keepdim=True)
-    losses = (gap + total.log()) * counted
-    gradients, at_target = scores.mul_(counted / total), torch.expm1(-losses)
+    if shifted:
+        scores.sub_(scores.amax(dim=1, keepdim=True))
+    at_target = scores.gather(1, targets)
+    totals = scores.exp2_().sum(dim=1, keepdim=True)
+    losses = (totals.log2() - at_target) / BITS
+    at_target = torch.expm1(-losses) * totals
     if softcap:
-        gradients, at_target = gradients * slopes, at_target * slopes.gather(1, column)
-    logits.copy_(gradients)
-    return losses.squeeze(1), at_target.to(logits.dtype)
+        scores, at_target = scores * slopes, at_target * slopes.gather(1, targets)
+    logits.copy_(scores)
+    return losses, totals, at_target.to(logits.dtype)
 
 
 class HeadLoss(torch.autograd.Function):
@@ -50,18 +58,27 @@ class HeadLoss(torch.autograd.Function):
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else weight.dtype
         if with_gradient:
             ctx.gradients = hidden_gradient, weight_gradient = torch.empty_like(hidden), torch.zeros_like(weight)
-        hidden, weight = hidden.to(dtype), weight.to(dtype)
-        losses = torch.empty(len(targets), device=hidden.device)
-        size = slice_size(device, vocabulary=len(weight))
+        weight, losses = weight.to(dtype), torch.empty(len(targets), 1, device=hidden.device)
+        counted, targets = targets[:, None] != IGNORE, targets[:, None].clamp(min=0)
+
+        def score(rows: slice, shifted: bool) -> tuple[Tensor, ...]:
+            features = (hidden[rows] * BITS).to(dtype)
+            # A CPU multiplies a tenth faster when the logits lie in memory word by word, not token by token.
+            logits = (weight @ features.T).T if device == "cpu" else features @ weight.T
+            return logits, *cross_entropy(logits, targets[rows], softcap and softcap * BITS, shifted)
+
+        # The shift costs a CPU two passes over the logits, and few models need it. A GPU would wait to find out.
+        size, shifted = slice_size(device, vocabulary=len(weight)), device != "cpu"
         for begin in range(0, len(targets), size):
             rows = slice(begin, begin + size)
-            # A CPU multiplies a tenth faster when the logits lie in memory word by word, not token by token.
-            logits = (weight @ hidden[rows].T).T if device == "cpu" else hidden[rows] @ weight.T
-            losses[rows], at_target = cross_entropy(logits, targets[rows], softcap)
-            if with_gradient:
-                logits.scatter_(1, targets[rows, None].clamp(min=0), at_target)
-                hidden_gradient[rows] = logits @ weight
-                _add_product(weight_gradient, logits.T, hidden[rows])
+            logits, losses[rows], totals, at_target = score(rows, shifted)
+            if not shifted and (shifted := not totals.log2().abs().max() < SAFE_BITS):
+                logits, losses[rows], totals, at_target = score(rows, shifted)
+            if with_gradient:  # the softmax's division is left to the small side of each product
+                logits.scatter_(1, targets[rows], at_target)
+                hidden_gradient[rows] = (logits @ weight) * (counted[rows] / totals)
+                _add_product(weight_gradient, logits.T, (hidden[rows] * (counted[rows] / totals)).to(dtype))
+        losses = (losses * counted).squeeze(1)
         ctx.mark_non_differentiable(losses)
         return losses.sum(), losses
 

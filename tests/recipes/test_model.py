@@ -74,6 +74,22 @@ def test_loss_and_gradients_are_litgpts_for_random_architectures(seed, monkeypat
     assert_same_gradients(ours, plain, 1e-5)
 
 
+@pytest.mark.parametrize("offset", [0, 50, 60, 300, -50, -120])
+@pytest.mark.parametrize("half", [False, True])
+def test_the_loss_holds_where_logits_would_overflow_or_vanish(offset, half, monkeypatch):
+    monkeypatch.setattr(loss_module, "slice_size", lambda *_, **__: 16)
+    torch.manual_seed(0)
+    hidden, weight, targets = torch.randn(40, 8), torch.randn(50, 8), torch.randint(50, (40,))
+    hidden[20, 0], weight[:, 0] = offset, 1  # one token of the second slice has all its logits moved
+    pair = hidden.requires_grad_(), weight.requires_grad_()
+    with torch.autocast("cpu", enabled=half):
+        total, each = loss_module.HeadLoss.apply(*pair, targets, None, loss_module.cross_entropy_in_place, True)
+    expected = F.cross_entropy(hidden.double() @ weight.double().T, targets, reduction="none")
+    gradients = [torch.autograd.grad(loss, pair) for loss in (total, expected.sum())]
+    for ours, right in [(each, expected), *zip(*gradients, strict=True)]:
+        assert (ours - right).norm() / right.norm() < (0.01 + abs(offset) / 1000 if half else 1e-5)
+
+
 @pytest.mark.parametrize("micro_batch_size", [1, 8])
 def test_packed_sft_equals_its_examples_one_at_a_time(trainer, corpus, micro_batch_size):
     train = {"micro_batch_size": micro_batch_size, "max_norm": 1e9}
