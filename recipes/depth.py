@@ -20,18 +20,18 @@ HEAD_SIZE = 64
 TOKENS_PER_PARAMETER = 12  # of the blocks and the head; what nanochat found best for a compute budget under Muon
 
 
-def sized_by_depth(recipe: Recipe, depth: int) -> Recipe:
+def sized_by_depth(recipe: Recipe, depth: int, vocab_size: int) -> Recipe:
     """The recipe with its sizes filled in. A `train.max_tokens` or `train.global_batch_size` that it has stays."""
     if depth < 1:
         raise UserError(f"data.init_args.depth must be at least 1, not {depth}.")
     written = recipe.model_config
     kept = {key: getattr(written, key, None) for key in ("name", "vocab_size", "block_size")}
     if not written or written != Config(**kept):
-        raise UserError("With data.init_args.depth, model_config sets vocab_size and block_size, and nothing else.")
+        raise UserError("With data.init_args.depth, model_config sets block_size, maybe vocab_size, and nothing else.")
     width = HEAD_SIZE * depth
     hidden = 128 * math.ceil(8 / 3 * width / 128)
     shape = {"n_layer": depth, "n_head": depth, "n_embd": width, "intermediate_size": hidden}
-    model = Config(**kept | BLOCK | shape | {"name": f"depth-{depth}"})
+    model = Config(f"depth-{depth}", block_size=written.block_size, vocab_size=vocab_size, **BLOCK | shape)
 
     parameters = width * (depth * (4 * width + 3 * hidden) + model.padded_vocab_size)
     tokens = recipe.given("train.max_tokens", TOKENS_PER_PARAMETER * parameters)

@@ -1,15 +1,12 @@
 """Which devices train, in what precision, and how they share the model. Lightning Fabric does the work."""
 
-import atexit
 import ctypes
 import logging
 import math
 import platform
 import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import psutil
 import torch
@@ -26,7 +23,6 @@ from litkiln.progress import say
 from recipes.model import LanguageModel
 from recipes.recipe import Recipe
 
-T = TypeVar("T")
 STATE_BYTES_PER_PARAMETER = 16  # in float32: the weight, its gradient and two moments
 
 
@@ -45,7 +41,7 @@ def new_fabric(recipe: Recipe, parameters: int) -> Fabric:
         fabric = Fabric(devices=devices, num_nodes=recipe.num_nodes, strategy=strategy, precision=precision(recipe))
     except (ValueError, RuntimeError, MisconfigurationException) as error:
         raise UserError(f"devices and num_nodes: {' '.join(str(error).split())}") from None
-    keep_freed_memory()
+    speed_up_runtime()
     return fabric
 
 
@@ -135,39 +131,9 @@ def can_compile(device: torch.device) -> bool:
     return True
 
 
-def on_first_device(fabric: Fabric, decide: Callable[[], T]) -> T:
-    """Let one process decide for all. If it refuses, it alone says why, and the others leave with it."""
-    try:
-        outcome = (decide(),) if fabric.is_global_zero else None
-    except (UserError, OSError):
-        fabric.broadcast(None)
-        raise
-    if (outcome := fabric.broadcast(outcome)) is None:
-        raise leave_quietly()
-    return outcome[0]
-
-
-def leave_quietly() -> SystemExit:
-    """The first device gives the reason and the exit code. A failure here would get it killed before it could."""
-    return SystemExit(0)
-
-
-@contextmanager
-def ending_together(fabric: Fabric) -> Iterator[None]:
-    """If the first process fails alone, those that it started would hold their GPUs until NCCL gives up on it."""
-    try:
-        yield
-    except Exception:
-        for process in getattr(fabric.strategy.launcher, "procs", []):
-            atexit.register(process.kill)
-        raise
-
-
-def on_any_device(fabric: Fabric, *flags: int) -> list[int]:
-    """Each flag's largest value among the devices."""
-    if fabric.world_size == 1:
-        return list(flags)
-    return fabric.strategy.all_reduce(torch.tensor(flags, device=fabric.device).int(), reduce_op="max").tolist()
+def speed_up_runtime() -> None:
+    torch.set_float32_matmul_precision("high" if torch.cuda.is_available() else "highest")  # TF32, as in stock LitGPT
+    keep_freed_memory()
 
 
 def keep_freed_memory() -> None:

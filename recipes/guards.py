@@ -13,8 +13,8 @@ import torch
 from litkiln.errors import UserError
 from recipes.batches import Batch
 from recipes.checkpoint import snapshots
-from recipes.devices import leave_quietly, on_any_device
 from recipes.learner import Learner
+from recipes.ranks import leave_quietly, on_any_device
 from recipes.sharding import whole
 
 MAX_SKIPS_IN_A_ROW = 5

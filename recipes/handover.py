@@ -6,6 +6,8 @@ when it is built, puts litkiln's loop in that table. A recipe that names no stag
 LitGPT. tests/recipes/test_handover.py holds the pinned LitGPT to this order of events.
 """
 
+import atexit
+import gc
 import sys
 import traceback
 import warnings
@@ -26,6 +28,7 @@ def _pretrain(**_parsed: Any) -> None:
     from recipes.recipe import read_recipe
     from recipes.train import train
 
+    atexit.register(gc.freeze)  # or Python spends over a second on torch's objects on its way out
     # The arguments are read again, because LitGPT's reading no longer tells a written value from a default.
     with exit_on_user_error():
         train(read_recipe(sys.argv[sys.argv.index("pretrain") + 1 :]))

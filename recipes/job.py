@@ -43,6 +43,15 @@ class Job:
         """`train.max_steps` stops a run as `train.max_time` does, and leaves its schedule alone."""
         return self.settings.schedule.first_step + (self.recipe.train.max_steps or math.inf)
 
+    def is_snapshot(self, step: int) -> bool:
+        """Whether this step's checkpoint stays for good."""
+        schedule, interval = self.settings.schedule, self.recipe.train.save_interval or math.inf
+        plateau_ends = step == schedule.decay_from and schedule.shape == "plateau"  # a longer run can branch here
+        return step == schedule.steps or plateau_ends or step % interval == 0
+
+    def checkpoint_name(self, step: int) -> str:
+        return "final" if step == self.settings.schedule.steps else f"step-{step:08d}"
+
     def new_model(self) -> LanguageModel:
         return new_model(self.settings, packed=isinstance(self.batches, PackedExamples))
 

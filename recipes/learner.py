@@ -10,7 +10,7 @@ from torch.distributed.fsdp import FSDPModule
 
 from litkiln.errors import UserError
 from recipes.batches import Batch, filled
-from recipes.checkpoint import OPTIMIZER, read_tensors, read_weights
+from recipes.checkpoint import OPTIMIZER, read_tensors, read_weights, verify
 from recipes.devices import micro_batch_size, place
 from recipes.initialise import initial_weights
 from recipes.job import Job
@@ -42,7 +42,7 @@ class Learner:
         if parent and not checkpoint and not Path(parent.checkpoint).exists():
             raise UserError(f"initial_checkpoint_dir {parent.checkpoint} is gone, and this run has no checkpoint yet.")
         if parent and not checkpoint and self.job.stage.name == "cooldown":
-            checkpoint = Path(parent.checkpoint)
+            verify(checkpoint := Path(parent.checkpoint))
         if checkpoint:
             self._fill(read_weights(checkpoint).items())
             self.optimizer.load(read_tensors(checkpoint / OPTIMIZER))
@@ -66,17 +66,17 @@ class Learner:
         """Train on this device's part of a step. A loss or gradient that is not finite leaves the weights alone."""
         fabric, settings = self.fabric, self.job.settings
         micro_batches, row_losses = batch.split(self.micro_batch_size), []
-        batch = batch.to(fabric.device)
+        sources, targets = self._count_targets(batch)
         self.model.zero_grad()
         # The mean is over the whole step's targets, however they fall on micro-batches and devices.
-        targets_per_device = summed((batch.targets != IGNORE).sum()) / fabric.world_size
+        targets_per_device = summed(targets.sum()) / fabric.world_size
         for micro in micro_batches:
             with fabric.no_backward_sync(self.forward, enabled=micro is not micro_batches[-1] and not self.sharded):
                 total, rows = self._losses(micro)
                 fabric.backward(total / targets_per_device)
             row_losses.append(rows)
 
-        norm, sums = gradient_norm(self.model), self._sum_by_source(batch, torch.cat(row_losses))
+        norm, sums = gradient_norm(self.model), self._sum_by_source(sources, targets, torch.cat(row_losses))
         skip = ~(norm + sums.sum()).isfinite()
         # A skipped step keeps its gradients as they are, because they tell which layer is at fault.
         torch.nn.utils.clip_grads_with_norm_(self.model.parameters(), settings.max_norm_at(step), norm.where(~skip, 0))
@@ -88,9 +88,9 @@ class Learner:
         return {"loss": loss / count} | by_source | {"grad_norm": norm.item()}
 
     def _losses(self, micro: Batch) -> tuple[torch.Tensor, torch.Tensor]:
-        arguments = [micro.inputs, micro.targets, micro.positions]
+        arguments = [micro.inputs, micro.targets]
         if self.model.packed:  # the replies are found here on the host, which would wait for a device's answer
-            arguments.append((micro.targets != IGNORE).flatten().nonzero().squeeze(1))
+            arguments += [micro.positions, (micro.targets != IGNORE).flatten().nonzero().squeeze(1)]
         return self.forward(*(tensor.to(self.fabric.device, non_blocking=True) for tensor in arguments))
 
     @property
@@ -101,20 +101,23 @@ class Learner:
     @torch.no_grad()
     def validate(self) -> dict[str, float]:
         """Each source's held-out loss, and their mean by share."""
-        batch = self.held_out.to(self.fabric.device)
         # On a CPU a second compilation would take longer than it saves.
         with torch.compiler.set_stance("default" if self.fabric.device.type == "cuda" else "force_eager"):
             row_losses = [self._losses(micro)[1] for micro in self.held_out.split(self.micro_batch_size)]
-        losses = self._means(self._sum_by_source(batch, torch.cat(row_losses)))
+        losses = self._means(self._sum_by_source(*self._count_targets(self.held_out), torch.cat(row_losses)))
         shares = {source.name: source.share for source in self.job.sources}
         mean = sum(shares[name] * loss for name, loss in losses.items()) / sum(shares.values())
         return {"val_loss": mean} | {f"val_loss/{name}": loss for name, loss in losses.items()}
 
-    def _sum_by_source(self, batch: Batch, row_losses: torch.Tensor) -> torch.Tensor:
+    def _count_targets(self, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+        """Each row's source and its number of targets, on the device."""
+        device, targets = self.fabric.device, (batch.targets != IGNORE).sum(dim=1)
+        return batch.sources.to(device, non_blocking=True), targets.to(device, non_blocking=True)
+
+    def _sum_by_source(self, sources: torch.Tensor, targets: torch.Tensor, row_losses: torch.Tensor) -> torch.Tensor:
         """For each source, its loss and its number of targets on all devices."""
-        own = batch.sources == torch.arange(len(self.job.sources), device=row_losses.device)[:, None]
-        per_row = torch.stack([row_losses, (batch.targets != IGNORE).sum(dim=1)])
-        return summed(torch.where(own[:, None], per_row, 0).sum(dim=2))
+        own = sources == torch.arange(len(self.job.sources), device=row_losses.device)[:, None]
+        return summed(torch.where(own[:, None], torch.stack([row_losses, targets]), 0).sum(dim=2))
 
     def _means(self, sums: torch.Tensor) -> dict[str, float]:
         pairs = zip(self.job.sources, sums.tolist(), strict=True)

@@ -8,7 +8,6 @@ import textwrap
 import threading
 from dataclasses import asdict
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -25,25 +24,32 @@ WANDB_PATIENCE_SECONDS = 15
 Row = dict[str, Any]
 
 
-def rows_until(run: Path, step: int) -> list[Row]:
-    """Later rows are from steps that a crash undid, and that will be trained again."""
-    return [row for row in read_metrics(run / METRICS) if row["step"] <= step]
-
-
 def check_logger(recipe: Recipe) -> None:
     if recipe.logger_name != "csv" and not find_spec(recipe.logger_name):
         raise UserError(f"logger_name is {recipe.logger_name}, which is missing: pip install {recipe.logger_name}")
 
 
+class NoLogs:
+    """For all devices but the first."""
+
+    def write(self, row: Row) -> None: ...
+
+    def sync(self) -> None: ...
+
+
 class Logs:
     """The logger has a thread of its own, so one that hangs or fails never holds training up."""
 
-    def __init__(self, recipe: Recipe, record: dict[str, Any], history: list[Row]) -> None:
+    def __init__(self, recipe: Recipe, record: dict[str, Any], resumed: Path | None, step: int) -> None:
         self.recipe, self.record = recipe, record
+        # Later rows are from steps that a crash undid, and that will be trained again.
+        history = [row for row in read_metrics(resumed.parent / METRICS) if row["step"] <= step] if resumed else []
         write_text(recipe.out_dir / METRICS, "".join(json.dumps(row) + "\n" for row in history))
         self.file = (recipe.out_dir / METRICS).open("a", encoding="utf-8", buffering=1)
         self.rows: queue.SimpleQueue[Row | None] = queue.SimpleQueue()
-        self.thread = threading.Thread(target=self._feed_logger, args=(history,), daemon=True)
+        for row in history if recipe.logger_name == "csv" else []:  # its file is written anew
+            self.rows.put(row)
+        self.thread = threading.Thread(target=self._feed_logger, args=(step + 1 if history else 0,), daemon=True)
         self.thread.start()
 
     def write(self, row: Row) -> None:
@@ -66,11 +72,10 @@ class Logs:
         self.rows.put(None)
         self.thread.join(3 * WANDB_PATIENCE_SECONDS)
 
-    def _feed_logger(self, history: list[Row]) -> None:
+    def _feed_logger(self, next_step: int) -> None:
         try:
-            logger = self._open_logger(next_step=history[-1]["step"] + 1 if history else 0)
-            replayed = history if isinstance(logger, CSVLogger) else []
-            for row in chain(replayed, iter(self.rows.get, None)):
+            logger = self._open_logger(next_step)
+            for row in iter(self.rows.get, None):
                 numbers = {key: value for key, value in row.items() if isinstance(value, int | float)}
                 logger.log_metrics(numbers, step=int(numbers.pop("step")))
                 if "sample" in row and isinstance(logger, TensorBoardLogger):

@@ -6,9 +6,9 @@ from importlib import import_module
 from typing import Any
 
 import torch
-import yaml
 
 from litkiln.errors import UserError
+from litkiln.settings import from_text
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def _rounded(value: float) -> float:
 
 
 def resolve_optimizer(written: dict[str, Any], size: RunSize) -> dict[str, Any]:
-    values = {key: _typed(value) for key, value in written.items()}
+    values = {key: from_text(value) for key, value in written.items()}
     name = values.pop("name", "AdamW").removeprefix("torch.optim.")
     for key, value in values.items():
         if key.endswith(("lr", "horizon")) and not (isinstance(value, int | float) and 0 < value < float("inf")):
@@ -73,19 +73,6 @@ def resolve_optimizer(written: dict[str, Any], size: RunSize) -> dict[str, Any]:
     if name == "Muon" and not 0 <= values.get("momentum", 0) < 1:
         raise UserError(f"optimizer.momentum must be at least 0 and below 1, not {values['momentum']}.")
     return {"name": name} | defaults | values
-
-
-def _typed(value: Any) -> Any:
-    """Overrides from the command line arrive as text."""
-    if isinstance(value, list):
-        return [_typed(item) for item in value]
-    if isinstance(value, str):
-        parsed = yaml.safe_load(value)
-        try:
-            return float(parsed) if isinstance(parsed, str) else _typed(parsed)  # to YAML, 1e-4 is text
-        except ValueError:
-            pass
-    return value
 
 
 def optimizer_class(name: str) -> type[torch.optim.Optimizer]:

@@ -4,6 +4,9 @@ import argparse
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from litkiln.progress import Progress
+from litkiln.settings import read_yaml
+
 if TYPE_CHECKING:
     from recipes.recipe import Recipe
     from recipes.settings import Settings
@@ -14,19 +17,25 @@ def main(argv: list[str]) -> None:
     parser.add_argument("recipe", help="a YAML file for `litgpt pretrain --config`")
     parser.add_argument("overrides", nargs=argparse.REMAINDER, help="as for litgpt pretrain: --train.max_tokens 1000")
     args = parser.parse_args(argv)
+    read_yaml(args.recipe)  # a wrong path is refused before the slow imports
+    with Progress("planning"):
+        lines = plan(["--config", args.recipe, *args.overrides])
+    print("\n".join(lines))
 
+
+def plan(argv: list[str]) -> list[str]:
     from prepare.shards import open_location
     from recipes.job import Job, describe_size, parent_of
     from recipes.recipe import read_recipe
 
-    recipe = read_recipe(["--config", args.recipe, *args.overrides])
-    settings = recipe.data.settings(recipe, parent_of(recipe))
+    recipe = read_recipe(argv)
     paths = getattr(recipe.data, "sources", {})
     if missing := [path for path in paths for fs, root in [open_location(path)] if not fs.exists(root)]:
-        print(f"{describe_size(settings)}\n  Not prepared yet, so passes are unknown: {', '.join(missing)}")
-    else:
-        print("\n".join(Job(recipe).describe()))
-    print("\n".join(costs(recipe, settings)))
+        settings = recipe.data.settings(recipe, parent_of(recipe))
+        unknown = f"  Not prepared yet, so passes are unknown: {', '.join(missing)}"
+        return [describe_size(settings), unknown, *costs(recipe, settings)]
+    job = Job(recipe)
+    return job.describe() + costs(recipe, job.settings)
 
 
 def costs(recipe: "Recipe", settings: "Settings") -> list[str]:

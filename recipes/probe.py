@@ -38,8 +38,8 @@ def probe(recipe: Recipe, settings: Settings, rows: int, sharded: bool) -> Probe
     compiled = on_gpu and recipe.data.compile and devices.can_compile(device)
     if compiled:
         model.compile_parts()
+    devices.speed_up_runtime()
     if not on_gpu:
-        devices.keep_freed_memory()
         rows = max(1, min(rows, int(CPU_FLOPS_PER_TRIAL / model.flops_per_token() / length)))
     tokens = torch.randint(config.vocab_size, (rows, length), device=device)
 

@@ -23,6 +23,10 @@ class Source:
         """Of the content, so that data may move and still be the same."""
         return self.shards.manifest["fingerprint"]
 
+    @property
+    def vocab_size(self) -> int:
+        return self.shards.manifest["tokenizer"]["vocab_size"]
+
 
 def open_sources(shares: dict[str, float], kind: str) -> list[Source]:
     if not shares:
@@ -79,9 +83,10 @@ def matching_tokenizer(sources: list[Source], tokenizer_dir: Path | None) -> Tok
     else:
         tokenizer, name = open_source_tokenizer(sources[0].shards), f"The tokenizer of {sources[0].path}"
     for source in sources:
+        way_out = f"Set tokenizer_dir to {source.path}/tokenizer, or prepare the data again with this one."
         if source.shards.manifest["tokenizer"]["fingerprint"] != tokenizer.fingerprint:
-            raise UserError(
-                f"{name} is not the tokenizer that {source.path} was prepared with. Set tokenizer_dir to "
-                f"{source.path}/tokenizer, or prepare the data again with this one."
-            )
+            raise UserError(f"{name} is not the tokenizer that {source.path} was prepared with. {way_out}")
+        is_chat = source.shards.manifest["kind"] == "sft"
+        if is_chat and open_source_tokenizer(source.shards).chat_template != tokenizer.chat_template:
+            raise UserError(f"{name} has another chat template than {source.path} was prepared with. {way_out}")
     return tokenizer

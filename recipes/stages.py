@@ -83,15 +83,18 @@ class Pretrain(Stage):
 
     def settings(self, recipe: Recipe, parent: Parent | None) -> Settings:
         if recipe.train.epochs:
-            raise UserError("train.epochs is for recipes.SFT. Set the length of pretraining with train.max_tokens.")
-        recipe = recipe if self.depth is None else sized_by_depth(recipe, self.depth)
+            recipe = _sized_by_epochs(recipe, self.open_sources(parent))
+        if self.depth is not None:
+            vocab_size = recipe.given("model_config.vocab_size") or self.open_sources(parent)[0].vocab_size
+            recipe = sized_by_depth(recipe, self.depth, vocab_size)
         model = _model(recipe, parent)
         length = recipe.given("train.max_seq_length", model.block_size)
         steps = recipe.train.max_steps
         if max_tokens := recipe.given("train.max_tokens"):
             steps = max_tokens // (length * _batch_size(recipe))
         if not steps:
-            raise UserError(f"Set train.max_tokens to at least one step's {length * _batch_size(recipe):,} tokens.")
+            key = "train.epochs" if recipe.train.epochs else "train.max_tokens"
+            raise UserError(f"Set {key} to at least one step's {length * _batch_size(recipe):,} tokens.")
         return self._settings(recipe, parent, model, length, steps)
 
     def _settings(self, recipe: Recipe, parent: Parent | None, model: Config, length: int, steps: int) -> Settings:
@@ -246,6 +249,14 @@ class SFT(Pretrain):
 
     def batches(self, sources: list[Source], settings: Settings, parent: Parent | None) -> Batches:
         return PackedExamples(sources, settings)
+
+
+def _sized_by_epochs(recipe: Recipe, sources: list[Source]) -> Recipe:
+    """An epoch ends when the first source runs out."""
+    if recipe.given("train.max_tokens"):
+        raise UserError("train.epochs and train.max_tokens both set the run's length. Make one of them null.")
+    epoch = sum(source.share for source in sources) * min(len(s.shards.train) / s.share for s in sources)
+    return replace(recipe, written=recipe.written | {"train.max_tokens": int(recipe.given("train.epochs") * epoch)})
 
 
 def _earlier(recipe: Recipe, group: str, key: str, otherwise: int) -> int:

@@ -19,8 +19,9 @@ from recipes import devices
 from recipes.checkpoint import PROGRESS, RUN
 from recipes.job import Job
 from recipes.learner import Learner
-from recipes.logs import Logs, check_logger, rows_until
+from recipes.logs import Logs, NoLogs, check_logger
 from recipes.loop import State, fit
+from recipes.ranks import ending_together, on_first_device
 from recipes.recipe import Recipe
 from recipes.resume import checkpoint_to_resume
 from recipes.saving import Saver, tidy
@@ -35,11 +36,11 @@ def train(recipe: Recipe) -> None:
     fabric.launch()
     tell = say if fabric.is_global_zero else lambda _: None
 
-    with devices.ending_together(fabric), ExitStack() as stack:
-        devices.on_first_device(fabric, lambda: stack.enter_context(locked(run)))
-        checkpoint = devices.on_first_device(fabric, lambda: checkpoint_to_resume(run, recipe.resume, record))
+    with ending_together(fabric), ExitStack() as stack:
+        on_first_device(fabric, lambda: stack.enter_context(locked(run)))
+        checkpoint = on_first_device(fabric, lambda: checkpoint_to_resume(run, recipe.resume, record))
         if checkpoint == run / "final":
-            devices.on_first_device(fabric, lambda: tidy(run))
+            on_first_device(fabric, lambda: tidy(run))
             tell(f"The run in {run} has finished already.")
             return
         stored = checkpoint and read_json(checkpoint / PROGRESS)
@@ -52,11 +53,10 @@ def train(recipe: Recipe) -> None:
         stack.enter_context(_explaining_memory(micro_batch_size))
         learner = Learner(job, fabric)
         learner.start_from(checkpoint)
-        history = rows_until(checkpoint.parent, state.step) if checkpoint else []
-        logs = None
+        logs: Logs | NoLogs = NoLogs()
         if fabric.is_global_zero:
             _record_launch(record, recipe, fabric, checkpoint, micro_batch_size, state.step)
-            logs = stack.enter_context(closing(Logs(recipe, record, history)))
+            logs = stack.enter_context(closing(Logs(recipe, record, checkpoint, state.step)))
         saver = Saver(job, record, writes=fabric.is_global_zero)
         stack.callback(saver.wait)
         fit(learner, saver, logs, state)

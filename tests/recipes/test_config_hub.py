@@ -14,7 +14,7 @@ from recipes.huggingface import counterpart
 from recipes.model import LanguageModel
 from recipes.recipe import read_recipe
 from recipes.train import train
-from tests.recipes.harness import column, record
+from tests.recipes.harness import MODEL, column, record
 
 # parameters, steps, tokens a step, peak rate, last rate
 PUBLISHED = {
@@ -26,6 +26,7 @@ PUBLISHED = {
     "olmo-1b": (1_176_764_416, 739_328, 4_194_304, 4e-4, 4e-5),
     "olmo-7b": (6_888_095_744, 596_046, 4_194_304, 3e-4, 3e-5),
 }
+OWN_DATA = {"pretrain/mine", "sft/mine"}  # trained by the test of the README
 LINES = [
     ["pretrain/demo"],
     ["pretrain/mork-1.1"],
@@ -89,6 +90,13 @@ def test_depth_keeps_a_written_length_and_refuses_a_written_shape():
         full_size("pretrain/depth", "--model_config.n_layer", "3")
 
 
+def test_epochs_and_depth_take_the_length_and_the_vocabulary_from_the_data(trainer):
+    model = dict.fromkeys(MODEL) | {"block_size": 32}
+    job = trainer.job(stage_args={"depth": 1}, model_config=model, train={"max_tokens": None, "epochs": 3})
+    assert job.settings.model.vocab_size == 512
+    assert 2.95 < max(source["passes"] for source in job.data()) < 3.01
+
+
 def test_olmo_starts_at_a_tenth_of_its_rate_and_clips_loosely_at_first():
     settings = full_size("pretrain/olmo-7b")
     assert settings.schedule.factor(0) == pytest.approx(0.1, abs=1e-3)
@@ -97,11 +105,11 @@ def test_olmo_starts_at_a_tenth_of_its_rate_and_clips_loosely_at_first():
 
 def test_no_recipe_is_left_out_or_names_data_that_nothing_prepares():
     files = [file for folder in ("pretrain", "sft") for file in config_hub_path(folder).glob("*.yaml")]
-    assert {f"{file.parent.name}/{file.stem}" for file in files} == {name for line in LINES for name in line}
+    assert {f"{file.parent.name}/{file.stem}" for file in files} - OWN_DATA == {name for line in LINES for name in line}
     corpora = [yaml.safe_load(file.read_text()) for file in config_hub_path("prepare").glob("*.yaml")]
     prepared = {f"{corpus['out']}/{name}" for corpus in corpora for name in corpus["sources"]}
     prepared |= {corpus["out"] for corpus in corpora if "sft" in corpus}
-    for file in files:
+    for file in (file for file in files if file.stem != "mine"):
         assert set(yaml.safe_load(file.read_text())["data"]["init_args"].get("sources", {})) <= prepared, file
 
 

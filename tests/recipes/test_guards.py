@@ -110,7 +110,7 @@ def test_running_out_of_memory_names_the_setting(trainer, monkeypatch):
         ("--train.max_seq_length 64", "block_size of 32"),
         ("--train.lr_warmup_steps 2000", "Lower train.lr_warmup_steps"),
         ("--train.min_lr 1", "above the optimizer's lr"),
-        ("--train.epochs 2", "for recipes.SFT"),
+        ("--train.epochs 2", "both set the run's length"),
         ("--optimizer Moun", "no optimizer 'Moun'"),
         ("--optimizer.learning_rate 0.1", "no setting 'learning_rate'"),
         ("--optimizer.momentum 1", "below 1"),
