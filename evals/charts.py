@@ -3,15 +3,14 @@
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib import rc_context
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from export.history import format_count
+
+if TYPE_CHECKING:  # matplotlib takes a second to import, which --help and a refusal should not wait for
+    from matplotlib.axes import Axes
 
 MOST_POINTS = 800
 INK, FAINT = "#6b6862", "#e9e6e0"
@@ -55,6 +54,9 @@ class Chart:
         return {line.label: line.color for line in self.lines}
 
     def svg(self) -> str:
+        from matplotlib import rc_context
+        from matplotlib.figure import Figure
+
         with rc_context(STYLE | {"svg.hashsalt": self.title}):
             width, height = (10, 3.3) if self.wide else (4.8, 2.5)
             figure = Figure(figsize=(width, height))
@@ -72,7 +74,9 @@ class Chart:
             figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Type")))
         return "<svg" + text.getvalue().split("<svg", 1)[1]
 
-    def draw_axes(self, axes: Axes) -> None:
+    def draw_axes(self, axes: "Axes") -> None:
+        from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
         axes.spines[["top", "right", "left"]].set_visible(False)
         axes.grid(axis="y", color=FAINT)
         axes.set_axisbelow(True)
@@ -98,7 +102,7 @@ class Chart:
                 axes.set_ylim(low - 0.06 * (high - low), min(axes.get_ylim()[1], high + 0.25 * (high - low)))
 
 
-def draw_line(axes: Axes, line: Line, dots: bool) -> None:
+def draw_line(axes: "Axes", line: Line, dots: bool) -> None:
     tokens, values = np.array(line.tokens, float), np.array(line.values, float)
     if line.errors is not None:
         errors = np.array(line.errors, float)
@@ -111,7 +115,7 @@ def draw_line(axes: Axes, line: Line, dots: bool) -> None:
         kept = np.unique([rows[[values[rows].argmin(), values[rows].argmax()]] for rows in stretches])
         tokens, values = tokens[kept], values[kept]
     marker = "o" if len(tokens) == 1 or (dots and len(tokens) <= 30 and not line.faint) else None
-    look: Any = {"alpha": 0.35, "linewidth": 0.9} if line.faint else {"linewidth": 1.7 if len(tokens) < 100 else 1.2}
+    look: Any = {"alpha": 0.35, "linewidth": 0.9} if line.faint else {"linewidth": 1.7 if marker else 1.2}
     axes.plot(tokens, values, color=line.color, marker=marker, markersize=3.5, **look)
 
 

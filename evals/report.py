@@ -87,12 +87,18 @@ def main(argv: list[str]) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="default: RUN/report.html for one run, ./report.html for several"
     )
+    parser.add_argument("--title", metavar="TEXT", help="the page's heading (default: the runs' names)")
+    parser.add_argument("--about", metavar="TEXT", help="a paragraph below the heading")
     args = parser.parse_args(argv)
     out = args.out or (args.runs[0] if len(args.runs) == 1 else Path()) / "report.html"
-    if out.is_dir() or (out.exists() and out.stat().st_size and not is_report(out)):
-        raise UserError(f"{out} exists and is not a report. Name another file with --out.")
-    write_text(out, render([read_run(folder) for folder in dict.fromkeys(args.runs)]))
+    check_replaceable(out)
+    write_text(out, render([read_run(folder) for folder in dict.fromkeys(args.runs)], args.title, args.about))
     say(f"Report: {out}")
+
+
+def check_replaceable(out: Path) -> None:
+    if out.is_dir() or (out.exists() and out.stat().st_size and not is_report(out)):
+        raise UserError(f"{out} exists and is not a report. Name another file.")
 
 
 def is_report(file: Path) -> bool:
@@ -119,11 +125,13 @@ def template(name: str) -> Template:
     return templates.get_template(name)
 
 
-def render(runs: list[Run]) -> str:
+def render(runs: list[Run], title: str | None = None, about: str | None = None) -> str:
     shown = arrange(runs)
     tasks = list(dict.fromkeys(task for run in runs for score in run.scores for task in score["results"]))
     page = template("report.html").render(
         signature=SIGNATURE,
+        title=title or (" · ".join(each.name for each in shown) if len(shown) <= 4 else f"{len(shown)} runs"),
+        about=about,
         runs=shown,
         summaries=[summary(each.run) for each in shown],
         training=[chart for chart in training_charts(shown) if chart.lines],
@@ -183,7 +191,9 @@ def task_chart(shown: list[Shown], task: str, place: int = 0) -> Chart | None:
     scored = [result for each in shown for _, result in each.results(task) if metrics_of(result)]
     if len(scored) < 2 or place >= len(headlines(scored[-1])):
         return None
-    metric = headlines(scored[-1])[place]
+    metric, note = headlines(scored[-1])[place], "± one standard error"
+    if "syntax" in scored[-1] and not any(result.get(metric) for result in scored):
+        metric, note = "syntax", f"since {metric} is 0 throughout"
     lines = []
     for each in shown:
         points = [
@@ -201,7 +211,7 @@ def task_chart(shown: list[Shown], task: str, place: int = 0) -> Chart | None:
             lines.append(Line(each.name, each.color, tokens, values, each.cooldown, errors))
     baselines = {name: scored[-1][name] for name in ("chance", "majority") if scored[-1].get(name) is not None}
     scale = "share" if is_share(metric) else "plain"
-    return Chart(task, f"{metric}, ± one standard error", lines, baselines, scale) if lines else None
+    return Chart(task, f"{metric}, {note}", lines, baselines, scale) if lines else None
 
 
 def score_table(shown: list[Shown], tasks: list[str]) -> list[Json]:
@@ -233,14 +243,20 @@ def comparisons(shown: list[Shown], tasks: list[str]) -> Iterator[Json]:
         if each.start:
             title = f"Before and after {STAGES.get(record['stage'], 'continued pretraining')}"
             rows = changes({task: [each.start, *scores] for task, scores in latest.items()}, every_metric=True)
+            rows = [row for row in rows if _says_something(row)]
             parent = Path(*Path(record["parent"]["named_as"]).parts[-2:])
-            yield {"title": title, "before": parent, "after": each.name, "rows": rows}
+            yield {"title": title, "before": parent, "after": each.name, "rows": rows, "open": True}
         rows = changes({task: each.scored(task)[-2:] for task in tasks})
         yield {"title": f"The last snapshots of {each.name}", "before": "last but one", "after": "last", "rows": rows}
-        if each is not shown[0]:
+        if each is not shown[0] and each.start not in shown[0].run.scores[-1:]:  # which the first table has
             rows = changes({task: shown[0].scored(task)[-1:] + scores for task, scores in latest.items()})
             title = f"{each.name} against {shown[0].name}"
             yield {"title": title, "before": shown[0].name, "after": each.name, "rows": rows}
+
+
+def _says_something(row: Json) -> bool:
+    """Of the metrics that were 0 and still are, the headline is enough."""
+    return row["metric"] in headlines(row["after"]) or any(row[side][row["metric"]] for side in ("before", "after"))
 
 
 def sample_groups(each: Shown, tasks: list[str]) -> list[Json]:

@@ -1,6 +1,8 @@
 """The `litkiln` command. Each subcommand is imported only when it runs, so that `--help` answers at once."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -11,6 +13,7 @@ from litkiln.errors import exit_on_user_error
 COMMANDS = {
     "demo": ("litkiln.demo", "run the whole pipeline, offline, in a few minutes"),
     "init": ("litkiln.init", "copy the recipes and make targets into a working folder"),
+    "run": ("litkiln.run", "run a reference system, from its data to its report"),
     "prepare": ("prepare.command", "turn text into training shards"),
     "curate": ("prepare.curate.command", "filter, mask and deduplicate a corpus"),
     "plan": ("recipes.plan", "show what a recipe will cost, without training it"),
@@ -33,6 +36,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND", help=argparse.SUPPRESS)
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # or Python spends over a second collecting torch's objects on its way out
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal without "±" must not cost a result
     try:

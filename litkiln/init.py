@@ -20,4 +20,4 @@ def main(argv: list[str]) -> None:
             raise UserError(f"{copy} exists and differs from litkiln's. Move it away, or choose another folder.")
     for copy, original in originals.items():
         write_text(copy, original.read_text(encoding="utf-8"))
-    say(f"Wrote {folder / 'config_hub'} and {folder / 'Makefile'}. Start there with `make prepare`.")
+    say(f"Wrote {folder / 'config_hub'} and {folder / 'Makefile'}. Start there with `make demo`.")

@@ -4,14 +4,13 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import yaml
-
-from evals.ablate.study import Arm, Study, read_study
+from evals.ablate.study import Arm, Page, Study, read_study
 from export.history import format_count
 from litkiln.errors import UserError
 from litkiln.files import locked, write_json
 from litkiln.progress import Progress, say
 from litkiln.records import FORMAT_VERSION, Json
+from litkiln.settings import from_text
 
 if TYPE_CHECKING:
     from evals.ablate.runs import Run
@@ -35,37 +34,47 @@ def main(argv: list[str]) -> None:
     add("--source", action="append", metavar="DIR", help="prepared text in place of the baseline's; may be repeated")
     add("--workers", type=int, metavar="N", help="runs at a time (default: one for each GPU, or else for each core)")
     add("--finish", action="store_true", help="train variants to the end even if they are clearly behind")
+    add("--variants", default="all", metavar="A,B", help="run and compare only these (default: %(default)s)")
+    add("--seeds", type=numbers, metavar="1,2", help="in place of the study's")
+    add("--report", type=Path, metavar="FILE", help="default: report.html in the study's folder")
+    add("--title", metavar="TEXT", help="the report's heading (default: that folder's name)")
+    add("--about", metavar="TEXT", help="a paragraph below the heading")
     args, rest = parser.parse_known_args(argv)
     if args.workers is not None and args.workers < 1:
         parser.error("--workers must be at least 1")
     sources = {"data.sources": dict.fromkeys(args.source, 1), "tokenizer_dir": None} if args.source else {}
-    study, arms = read_study(args.study, sources | _overrides(rest))
+    variants = None if args.variants == "all" else [name.strip() for name in args.variants.split(",")]
+    study, arms = read_study(args.study, sources | _overrides(rest), variants, args.seeds)
     study.out, study.stop_margin = args.out or study.out, None if args.finish else study.stop_margin
     if study.out.exists() and not (study.out / RECORD).exists() and any(study.out.glob("[!.]*")):
         raise UserError(f"{study.out} holds files and no {RECORD}. Name a new folder with --out.")
 
-    results = conduct(study, arms, args.workers)
+    page = Page(args.report or study.out / "report.html", args.title or study.out.resolve().name, args.about)
+    results = conduct(study, arms, args.workers, page)
     if failed := [result for result in results if result.ending == "failed"]:
         raise UserError(f"{', '.join(r.name for r in failed)} failed. The same command tries again.")
+
+
+def numbers(text: str) -> list[int]:
+    return [int(number) for number in text.split(",")]
 
 
 def _overrides(words: list[str]) -> Json:
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--") else [word])]
     if len(words) % 2 or not all(key.startswith("--") for key in words[::2]):
         raise UserError(f"After the study come pairs of --KEY VALUE, not: {' '.join(words)}")
-    try:
-        return {key[2:]: yaml.safe_load(value) for key, value in zip(words[::2], words[1::2], strict=True)}
-    except yaml.YAMLError as error:
-        raise UserError(f"A value is not valid YAML: {' '.join(str(error).split())}") from None
+    return {key[2:]: from_text(value) for key, value in zip(words[::2], words[1::2], strict=True)}
 
 
-def conduct(study: Study, arms: list[Arm], most_workers: int | None) -> list["Result"]:
+def conduct(study: Study, arms: list[Arm], most_workers: int | None, page: Page) -> list["Result"]:
     """All runs go from check to check together, so what is stopped depends on no device count or interruption."""
     # Imported here, so that --help and a faulty study file are answered at once.
     from evals.ablate.page import write_results
     from evals.ablate.runs import HeldOut, Workers, checked_job, plan_runs
     from evals.ablate.verdicts import Result
+    from evals.report import check_replaceable
 
+    check_replaceable(page.file)
     workers = Workers(min(most_workers or 10**6, len(arms) * len(study.seeds)))
     jobs = [checked_job(arm) for arm in arms]
     held_out, runs, results = HeldOut.of(jobs[0]), {}, {}
@@ -103,7 +112,7 @@ def conduct(study: Study, arms: list[Arm], most_workers: int | None) -> list["Re
                     say(f"{result.name} {result.ending}: {result.reason}")
                 if baseline.ending:
                     raise UserError(f"The baseline {baseline.ending}, so there is nothing to compare with.")
-        write_results(study, list(results.values()), RECORD)
+        write_results(study, list(results.values()), RECORD, page)
     return list(results.values())
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from evals.ablate.study import Study
+from evals.ablate.study import Page, Study
 from evals.ablate.verdicts import Axis, Difference, Result, at_equal, losses_at
 from evals.charts import STYLE, Chart, Line, draw_line
 from evals.report import COLORS, SIGNATURE, template
@@ -37,28 +37,29 @@ class AxisChart(Chart):
         axes.set_xlabel(self.across, loc="right", labelpad=2)
 
 
-def write_results(study: Study, results: list[Result], record: str) -> None:
+def write_results(study: Study, results: list[Result], record: str, page: Page) -> None:
     colors = dict(zip((result.name for result in results[1:]), cycle(PALETTE))) | {results[0].name: BLACK}
     rows = [summary(result, results) for result in results]
     cells, notes = [table_row(row) for row in rows], footnotes(study, results)
     charts = [chart for axis in AXES for chart in charts_along(axis, results, colors) if chart.lines]
     table = markdown(cells) + "".join(f"\n{note}\n" for note in notes)
 
-    page = template("ablate/page.html").render(
+    html = template("ablate/page.html").render(
         signature=SIGNATURE,
-        title=study.out.resolve().name,
+        title=page.title,
+        about=page.about,
         runs=[{"name": r.name, "color": colors[r.name], "changes": json.dumps(r.changes)} for r in results],
         columns=COLUMNS,
         cells=cells,
         notes=notes,
         charts=charts,
     )
-    write_text(study.out / "report.html", page)
+    write_text(page.file, html)
     write_text(study.out / "table.md", table)
     (study.out / "plot.png").write_bytes(picture(charts, {r.name: colors[r.name] for r in results}))
     write_json(study.out / record, {"format_version": FORMAT_VERSION, "study": asdict(study), "results": rows})
     print(table)
-    say(f"Report: {study.out / 'report.html'}")
+    say(f"Report: {page.file}")
 
 
 def summary(result: Result, results: list[Result]) -> Json:

@@ -2,7 +2,7 @@
 
 import re
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -49,9 +49,24 @@ class Arm:
     seeds: list[int]
 
 
-def read_study(file: Path, overrides: Json) -> tuple[Study, list[Arm]]:
-    """The baseline comes first. `overrides` are further changes to it."""
+@dataclass
+class Page:
+    file: Path
+    title: str
+    about: str | None
+
+
+def read_study(
+    file: Path, overrides: Json, variants: list[str] | None = None, seeds: list[int] | None = None
+) -> tuple[Study, list[Arm]]:
+    """The baseline comes first. `overrides` are further changes to it. By default all variants and seeds run."""
     study = read_settings(file, Study)
+    known = {str(name): changes for name, changes in study.variants.items()}
+    if unknown := [name for name in variants or [] if name not in known]:
+        raise UserError(f"{file} has no variant {unknown[0]!r}. It has: {', '.join(known)}.")
+    if fixed := [key for key in overrides if key in {*FIXED, "seed"}]:
+        raise UserError(f"A study sets {fixed[0]} itself. See --workers, --seeds and --out.")
+    study = replace(study, variants={name: known[name] for name in variants or known}, seeds=seeds or study.seeds)
     base = read_yaml(file.parent / study.baseline) if isinstance(study.baseline, str) else study.baseline
     if not isinstance(base, dict):
         raise UserError(f"{file}: its baseline, {study.baseline}, is not a recipe.")

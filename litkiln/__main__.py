@@ -1,0 +1,3 @@
+from litkiln.cli import main
+
+main()
