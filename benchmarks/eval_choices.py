@@ -10,8 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.eval_peers import LITKILN, LM_EVAL, take_turns
+from benchmarks.eval_peers import LITKILN, LM_EVAL
 from benchmarks.training import hardware
+from benchmarks.turns import take_turns
 from litkiln.files import write_json
 
 

@@ -15,8 +15,9 @@ from typing import Any
 
 import yaml
 
-from benchmarks.eval_peers import LITKILN, LM_EVAL, take_turns
+from benchmarks.eval_peers import LITKILN, LM_EVAL
 from benchmarks.training import hardware
+from benchmarks.turns import take_turns
 from litkiln.files import write_json, write_text
 from litkiln.settings import read_yaml
 from prepare.benchmark_files import task_path

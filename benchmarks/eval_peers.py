@@ -1,13 +1,9 @@
-"""lm-eval's side of the evaluation benchmarks, on local task files, and the clock that both sides run against."""
+"""lm-eval's side of the evaluation benchmarks, on local task files."""
 
 import argparse
-import os
-import signal
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,36 +18,6 @@ LITKILN = [sys.executable, "-c", "import litkiln.cli; litkiln.cli.main()", "eval
 LM_EVAL = [sys.executable, "-m", "benchmarks.eval_peers"]
 # lm-eval's own definitions of the tasks. It is spared the time that it takes to index all its others.
 FOLDERS = ("arc", "super_glue", "hellaswag", "openbookqa", "piqa", "sciq", "winogrande", "headqa", "logiqa", "glue")
-
-
-def take_turns(
-    commands: dict[str, list[Any]], logs: Path, turns: dict[str, float] | None = None, until: int = 0
-) -> dict[str, float]:
-    """Each command's seconds. One runs at a time, for a second or its `turns`, while the others are suspended.
-
-    A shared machine's speed drifts by a third within minutes. This way all of them meet the same machine.
-    With `until`, the rest are given up once that many have finished, the first command among them.
-    """
-    seconds = dict.fromkeys(commands, 0.0)
-    running: dict[str, subprocess.Popen[bytes]] = {}
-    with ExitStack() as stack:
-        while waiting := [name for name in commands if name not in running or running[name].returncode is None]:
-            if until and len(commands) - len(waiting) >= until and waiting[0] != next(iter(commands)):
-                return {name: took for name, took in seconds.items() if name not in waiting}
-            for name in waiting:
-                started, log = time.perf_counter(), logs / f"{name}.log"
-                if name not in running:
-                    argv, output = list(map(str, commands[name])), stack.enter_context(log.open("w"))
-                    running[name] = subprocess.Popen(argv, stdout=output, stderr=output, process_group=0)
-                    stack.callback(running[name].kill)
-                os.killpg(running[name].pid, signal.SIGCONT)
-                try:
-                    if running[name].wait((turns or {}).get(name, 1)):
-                        raise SystemExit(f"{name} failed:\n{log.read_text()[-3000:]}")
-                except subprocess.TimeoutExpired:
-                    os.killpg(running[name].pid, signal.SIGSTOP)
-                seconds[name] += time.perf_counter() - started
-    return seconds
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 Both get the same model, tokens, batch, precision and hardware. Stock gets the best rate of a sweep and blocks that
 are already shuffled; litkiln gets its defaults. A decaying rate makes a run's early losses say little about shorter
-runs, so litkiln trains whole runs on growing parts of the budget. One plain function scores every checkpoint.
+runs, so litkiln trains whole runs on several parts of the budget. One plain function scores every checkpoint.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import torch
 import yaml
 from matplotlib.figure import Figure
 
-from benchmarks.training import hardware, job_of, prepare_corpus, save_yaml, stock_recipe, timed
+from benchmarks.training import Timing, hardware, job_of, prepare_corpus, save_yaml, stock_recipe, timed
 from litkiln.files import write_json
 from litkiln.progress import say
 from recipes.checkpoint import load_model, snapshots
@@ -37,7 +37,7 @@ def our_recipe(name: str, work: Path, seed: int, part: float = 1.0) -> dict[str,
         "model_name": name,
         "model_config": {"name": name} | case["model"] | BLOCK,
         "tokenizer_dir": str(work / "data" / "tokenizer"),
-        "out_dir": str(work / "run"),
+        "out_dir": str(work / f"run-{part}"),
         "seed": seed,
         "devices": 1,
         "data": {"class_path": "recipes.Pretrain", "init_args": {"sources": shares}},
@@ -60,8 +60,15 @@ def held_out_loss(checkpoint: Path, job: Job) -> float:
     return loss / sum(source.share for source in job.sources)
 
 
-def measure(label: str, recipe: dict[str, Any], job: Job) -> dict[str, Any]:
-    timing, curve = timed("pretrain", recipe), []
+def measure(recipes: dict[str, dict[str, Any]], job: Job) -> list[dict[str, Any]]:
+    """Turns are as long as the runs, so that all of them span the same minutes."""
+    longest = max(recipe["train"]["max_tokens"] for recipe in recipes.values())
+    timings = timed(recipes, {label: 2 * recipe["train"]["max_tokens"] / longest for label, recipe in recipes.items()})
+    return [score(label, recipe, timings[label], job) for label, recipe in recipes.items()]
+
+
+def score(label: str, recipe: dict[str, Any], timing: Timing, job: Job) -> dict[str, Any]:
+    curve = []
     for checkpoint in snapshots(Path(recipe["out_dir"])):
         if checkpoint.name == "final" or int(checkpoint.name[5:]) % recipe["train"]["save_interval"] == 0:
             step = max(timing.step_ends) if checkpoint.name == "final" else int(checkpoint.name[5:])
@@ -86,7 +93,7 @@ def measure(label: str, recipe: dict[str, Any], job: Job) -> dict[str, Any]:
 def cold_start(recipe: dict[str, Any], job: Job) -> float:
     """Two steps on an empty compile cache, which the timed runs then find full."""
     short = recipe["train"] | {"max_tokens": 2 * job.settings.tokens_per_step, "lr_warmup_steps": 0}
-    return timed("pretrain", recipe | {"train": short}).start_up
+    return timed({"cold": recipe | {"train": short}})["cold"].start_up
 
 
 def plot(runs: list[dict[str, Any]], title: str, file: Path) -> None:
@@ -116,28 +123,27 @@ def best_rate(name: str, work: Path, out: Path) -> float:
         if not (untried := [lr for lr in (best, best / 2, best * 2) if lr not in sweep]):
             return best
         stock = stock_recipe(ours, work / "stock-data", untried[0])
-        loss = measure(f"stock at {untried[0]:g}", stock, job_of(ours))["loss"]
+        loss = measure({f"stock at {untried[0]:g}": stock}, job_of(ours))[0]["loss"]
         sweep[untried[0]] = round(loss, 4) if math.isfinite(loss) else math.inf
         save_yaml(file, sweep)
 
 
 def compare(name: str, work: Path, job: Job, parts: list[float], stock: dict[str, Any]) -> list[dict[str, Any]]:
-    runs = [measure("stock LitGPT", stock, job)]
-    for part in parts:
-        runs.append(measure(f"litkiln, {part:.0%}", our_recipe(name, work, job.settings.seed, part), job))
-        if runs[-1]["loss"] <= runs[0]["loss"]:
-            tokens, steps, whole = (runs[0][key] / runs[-1][key] for key in ("tokens", "steps_seconds", "seconds"))
-            print(f"Stock's loss in {tokens:.2f}x fewer tokens, {steps:.2f}x sooner ({whole:.2f}x with start-up)")
-            return runs
-    print("litkiln did not reach stock's loss.")
-    return runs
+    ours = {f"litkiln, {part:.0%}": our_recipe(name, work, job.settings.seed, part) for part in sorted(parts)}
+    baseline, *runs = measure({"stock LitGPT": stock} | ours, job)
+    if first := next((run for run in runs if run["loss"] <= baseline["loss"]), None):
+        tokens, steps, whole = (baseline[key] / first[key] for key in ("tokens", "steps_seconds", "seconds"))
+        print(f"Stock's loss in {tokens:.2f}x fewer tokens, {steps:.2f}x sooner ({whole:.2f}x with start-up)")
+    else:
+        print("litkiln did not reach stock's loss. Try larger --parts.")
+    return [baseline, *runs]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("case", nargs="?", choices=CASES, default="small" if torch.cuda.is_available() else "held-out")
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with text/ in it")
-    parser.add_argument("--parts", type=float, nargs="+", default=[0.33, 0.4, 0.5, 0.7, 1], help="of the budget")
+    parser.add_argument("--parts", type=float, nargs="+", default=[0.33, 0.4, 0.5], help="of the budget")
     parser.add_argument("--sweep", action="store_true", help="only find stock's rate; goes on where it was stopped")
     parser.add_argument("--seeds", type=int, nargs="+", default=[42])
     parser.add_argument("--out", type=Path, default=Path("out/bench"))

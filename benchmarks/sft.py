@@ -2,6 +2,7 @@
 
 Both train one epoch from the same checkpoint, with AdamW, on the same examples in the same template, with loss on the
 replies and about as many examples a step. Stock gets the fastest of several micro-batch sizes: small ones pad less.
+On a CPU litkiln also runs as two processes on the same cores. Stock cannot: its only strategy, FSDP, needs GPUs.
 """
 
 import argparse
@@ -15,9 +16,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.training import Timing, hardware, prepare_corpus, timed
+from benchmarks.training import hardware, prepare_corpus, timed
 from litkiln.cli import main as litkiln
 from litkiln.files import write_json
+from prepare.executors import cores
 from prepare.sft.packing import unpack
 from prepare.shards import Shards
 from prepare.tokenizer import load_tokenizer
@@ -45,7 +47,7 @@ def base_checkpoint(work: Path, model: str, data: Path) -> str:
         "eval": {"max_iters": 1},
         "devices": 1,
     }
-    timed("pretrain", recipe)
+    timed({"base": recipe})
     return str(work / "base" / "final")
 
 
@@ -57,12 +59,6 @@ def as_text(folder: Path) -> list[dict[str, str]]:
         if reply.any():
             examples.append({"instruction": tokenizer.decode(ids[~reply]), "output": tokenizer.decode(ids[reply][:-1])})
     return examples
-
-
-def rate(timing: Timing, examples_per_step: float) -> float:
-    """Without the first two steps, which compile, and the last, which may be short."""
-    ends = list(timing.step_ends.values())[1:-1]
-    return examples_per_step * (len(ends) - 1) / (ends[-1] - ends[0])
 
 
 def main() -> None:
@@ -85,34 +81,37 @@ def main() -> None:
         write_json(work / "stock" / "train.json", examples)
         write_json(work / "stock" / "val.json", examples[:2])
 
-        shared = {"out_dir": str(work / "run"), "devices": 1, "optimizer": ADAMW, "logger_name": "csv"}
+        shared: dict[str, Any] = {"devices": 1, "optimizer": ADAMW, "logger_name": "csv"}
         shared["precision"] = "bf16-mixed" if on_gpu else "32-true"
         stock_data = {"json_path": str(work / "stock"), "mask_prompt": True, "num_workers": 2 * on_gpu}
         stock_data["prompt_style"] = {"class_path": "litgpt.prompts.Default"}
-        results: dict[str, Any] = {}
+        stock = shared | {"checkpoint_dir": base, "data": {"class_path": "litgpt.data.JSON", "init_args": stock_data}}
+        stock["eval"] = {"final_validation": False}
+        sides = {}
         for size in args.micro_batch_sizes:
             train = {"epochs": 1, "global_batch_size": EXAMPLES_PER_STEP, "micro_batch_size": size}
-            stock = {"checkpoint_dir": base, "data": {"class_path": "litgpt.data.JSON", "init_args": stock_data}}
-            timing = timed("finetune_full", shared | stock | {"train": train, "eval": {"final_validation": False}})
-            results[f"stock, micro-batch {size}"] = (rate(timing, EXAMPLES_PER_STEP), timing.seconds)
+            sides[f"stock, micro-batch {size}"] = stock | {"train": train, "out_dir": str(work / f"stock-{size}")}
 
-        blocks_per_step = 4 * max(1, round(EXAMPLES_PER_STEP * blocks / len(examples) / 4))
-        ours = {
+        blocks_per_step = 8 * max(1, round(EXAMPLES_PER_STEP * blocks / len(examples) / 8))
+        ours = shared | {
             "model_name": "sft",
             "initial_checkpoint_dir": base,
             "data": {"class_path": "recipes.SFT", "init_args": {"sources": {str(work / "sft"): 1}}},
             "train": {"global_batch_size": blocks_per_step, "micro_batch_size": blocks_per_step if on_gpu else 4},
             "eval": {"max_iters": 1, "max_new_tokens": 0},
         }
-        timing = timed("pretrain", shared | ours)
-        results["litkiln"] = (rate(timing, blocks_per_step * len(examples) / blocks), timing.seconds)
+        for devices in [1] if on_gpu or cores() == 1 else [1, 2]:
+            own = {"devices": devices, "out_dir": str(work / f"litkiln-{devices}")}
+            sides[f"litkiln, --devices {devices}"] = ours | own
+        timings = timed(sides)
 
+    per_step = {"stock": EXAMPLES_PER_STEP, "litkiln": blocks_per_step * len(examples) / blocks}
+    rates = {name: per_step[name.partition(",")[0]] / timing.step_seconds for name, timing in timings.items()}
+    best_stock = max(rate for name, rate in rates.items() if name.startswith("stock"))
     print(f"{len(examples):,} examples, model {args.model}, on {hardware()}")
-    for name, (per_second, seconds) in results.items():
-        print(f"{name:<24}{per_second:9.1f} examples/s {seconds:7.1f} s in all")
-    best_stock = max(per_second for name, (per_second, _) in results.items() if name != "litkiln")
-    print(f"{results['litkiln'][0] / best_stock:.2f}x stock at its best")
-    write_json(args.out / "sft.json", {"hardware": hardware(), "model": args.model, "results": results})
+    for name, rate in rates.items():
+        print(f"{name:<24}{rate:9.1f} examples/s {rate / best_stock:6.2f}x {timings[name].seconds:7.1f} s in all")
+    write_json(args.out / "sft.json", {"hardware": hardware(), "model": args.model, "examples_per_second": rates})
 
 
 if __name__ == "__main__":

@@ -2,18 +2,15 @@
 
 import argparse
 import re
-import statistics
 import tempfile
 import timeit
-from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import torch
 import yaml
 
 from benchmarks.pretrain import CASES, our_recipe
-from benchmarks.training import hardware, job_of, prepare_corpus, stock_recipe, timed
+from benchmarks.training import Timing, hardware, job_of, prepare_corpus, stock_recipe, timed
 from litkiln.files import write_json
 from litkiln.records import METRICS, read_metrics
 from litkiln.settings import config_hub_path
@@ -38,19 +35,21 @@ def main() -> None:
         train = {key: recipe["train"].get(key) for key in ("max_seq_length", "tie_embeddings")}
         train |= {key: getattr(args, key) or recipe["train"][key] for key in ("micro_batch_size", "global_batch_size")}
         tokens_per_step = train["global_batch_size"] * (train["max_seq_length"] or recipe["model_config"]["block_size"])
+        stage = {"sources": {str(work / "data" / "code"): 1}, "decay_fraction": 1}  # no plateau, so no save at its end
         ours = {key: recipe[key] for key in ("model_name", "model_config") if key in recipe} | {
             "optimizer": "AdamW",
             "tokenizer_dir": str(work / "data" / "tokenizer"),
             "out_dir": str(work / "run"),
             "devices": 1,
-            "data": {"class_path": "recipes.Pretrain", "init_args": {"sources": {str(work / "data" / "code"): 1}}},
+            "data": {"class_path": "recipes.Pretrain", "init_args": stage},
             "train": train | {"max_tokens": args.steps * tokens_per_step, "max_norm": 1.0},
             "eval": {"max_iters": 1, "max_new_tokens": 0},
         }
         stock = stock_recipe(ours, work / "stock-data", lr=1e-3)
         flops_per_token = job_of(ours).new_model().flops_per_token()
-        sides = {"stock": stock, "litkiln": ours, "litkiln with Muon": ours | {"optimizer": "Muon"}}
-        results = {name: measure(side, tokens_per_step) for name, side in sides.items()}
+        muon = ours | {"optimizer": "Muon", "out_dir": str(work / "muon")}
+        timings = timed({"stock": stock, "litkiln": ours, "litkiln with Muon": muon})
+        results = {name: summary(timing, tokens_per_step) for name, timing in timings.items()}
     print(f"{args.recipe} on {hardware()}, micro-batch {train['micro_batch_size']} of {train['global_batch_size']}")
     for name, result in results.items():
         print(f"{name:<19}" + "  ".join(f"{key} {value:,.6g}" for key, value in result.items()))
@@ -67,13 +66,12 @@ def matmul_peak() -> float:
     return 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
 
 
-def measure(recipe: dict[str, Any], tokens_per_step: int) -> dict[str, float]:
-    timing = timed("pretrain", recipe)
-    step_seconds = statistics.median(after - before for before, after in pairwise(timing.step_ends.values()))
-    result = {"tokens_per_second": round(tokens_per_step / step_seconds), "start_up": round(timing.start_up, 1)}
-    if memory := re.search(r"Memory Used +: ([\d.]+) GB", timing.output):
+def summary(timing: Timing, tokens_per_step: int) -> dict[str, float]:
+    result: dict[str, float] = {"tokens_per_second": round(tokens_per_step / timing.step_seconds)}
+    if memory := re.search(r"Memory Used +: ([\d.]+) GB", timing.file.read_text()):
         result["peak_gb"] = float(memory[1])
-    elif rows := read_metrics(Path(recipe["out_dir"], METRICS)):
+    elif timing.file.name == METRICS:
+        rows = read_metrics(timing.file)
         result["peak_gb"] = max(row["memory_gb"] for row in rows)
         if "mfu" in rows[-1]:
             result["mfu"] = round(rows[-1]["mfu"] * result["tokens_per_second"] / rows[-1]["tokens_per_second"], 3)

@@ -1,13 +1,12 @@
 """What the training benchmarks share: a corpus, stock LitGPT's copy of it, and timed `litgpt` commands."""
 
-import os
+import math
 import re
 import shutil
-import subprocess
 import sys
 import sysconfig
-import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,15 +15,16 @@ import torch
 import yaml
 from litdata.streaming import Cache, TokensLoader
 
+from benchmarks.turns import take_turns
 from litkiln.cli import main as litkiln
 from litkiln.files import write_text
-from litkiln.records import METRICS, read_metrics
+from litkiln.records import METRICS
 from prepare.executors import cores
 from recipes.job import Job
 from recipes.recipe import read_recipe
 
-# What stock LitGPT prints after each step.
-STOCK_STEP = re.compile(r"iter \d+ step (\d+) \|")
+# The end of a step in stock LitGPT's output, and in litkiln's metrics.
+STEP = re.compile(rb'iter \d+ step (\d+) \|.*\(step\)|"step": (\d+),.*"loss"')
 BLOCKS_PER_CHUNK = 256
 
 
@@ -73,6 +73,7 @@ def stock_recipe(ours: dict[str, Any], folder: Path, lr: float) -> dict[str, Any
     # Its own validation is only its check at start-up: the benchmark scores both sides' checkpoints afterwards.
     data = {"data_path": str(folder), "split_names": ["train", "val"], "num_workers": int(torch.cuda.is_available())}
     return ours | {
+        "out_dir": f"{folder}-run",
         "data": {"class_path": "litgpt.data.LitData", "init_args": data},
         "optimizer": {
             "class_path": "torch.optim.AdamW",
@@ -86,38 +87,45 @@ def stock_recipe(ours: dict[str, Any], folder: Path, lr: float) -> dict[str, Any
 
 @dataclass
 class Timing:
-    seconds: float  # the whole command
-    step_ends: dict[int, float]  # seconds from the command's start to the end of each step
-    output: str
+    """On the command's own clock, which stands still during the others' turns."""
+
+    file: Path  # gets a line for each step
+    step_ends: dict[int, float] = field(default_factory=dict)
+    seconds: float = 0.0  # the whole command
+    bytes_read: int = 0
+
+    def note_steps(self, seconds: float) -> None:
+        self.seconds = seconds
+        with suppress(FileNotFoundError), self.file.open("rb") as file:
+            file.seek(self.bytes_read)
+            lines = b"".join(file.read().rpartition(b"\n")[:2])
+            self.bytes_read += len(lines)
+            self.step_ends |= {int(stock or ours): seconds for stock, ours in STEP.findall(lines)}
 
     @property
     def start_up(self) -> float:
         """Imports, compilation and the first step."""
         return self.step_ends[min(self.step_ends)]
 
+    @property
+    def step_seconds(self) -> float:
+        """The mean, without the first two steps, which compile, and the last, which may be short and validates."""
+        ends = list(self.step_ends.values())[1:-1]
+        return (ends[-1] - ends[0]) / (len(ends) - 1)
 
-def timed(command: str, recipe: dict[str, Any]) -> Timing:
-    """Run `litgpt COMMAND` afresh, and note from outside when each step ends."""
-    out = Path(recipe["out_dir"])
-    shutil.rmtree(out, ignore_errors=True)
-    argv = [sys.executable, "-m", "litgpt", command, "--config", save_yaml(Path(f"{out}.yaml"), recipe)]
-    step_ends: dict[int, float] = {}
-    lines, began = [], time.time()
-    cache = out.parent / "compiled" / recipe["data"]["class_path"]  # each side has its own
-    environment = os.environ | {"PYTHONUNBUFFERED": "1", "TORCHINDUCTOR_CACHE_DIR": str(cache)}
-    with subprocess.Popen(
-        argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
-    ) as process:
-        for line in process.stdout or []:
-            lines.append(line)
-            if (step := STOCK_STEP.search(line)) and "(step)" in line:
-                step_ends[int(step[1])] = time.time() - began
-    seconds = time.time() - began
-    if process.returncode:
-        raise SystemExit(f"{' '.join(argv)} failed:\n{''.join(lines[-30:])}")
-    if (metrics := out / METRICS).exists():
-        rows = [row for row in read_metrics(metrics) if "loss" in row]
-        # The last row's writing pins our clock to the outer one. It comes a validation late, which counts against us.
-        offset = metrics.stat().st_mtime - began - rows[-1]["seconds"]
-        step_ends = {row["step"]: offset + row["seconds"] for row in rows}
-    return Timing(seconds, step_ends, "".join(lines))
+
+def timed(recipes: dict[str, dict[str, Any]], turns: dict[str, float] | None = None) -> dict[str, Timing]:
+    """Run each recipe afresh with `litgpt`, and note from outside when its steps end. On a CPU they take turns."""
+    commands, timings = {}, {}
+    for name, recipe in recipes.items():
+        out, stage = Path(recipe["out_dir"]), recipe["data"]["class_path"]
+        shutil.rmtree(out, ignore_errors=True)
+        environment = ["env", "PYTHONUNBUFFERED=1", f"TORCHINDUCTOR_CACHE_DIR={out.parent / 'compiled' / stage}"]
+        command = "finetune_full" if "checkpoint_dir" in recipe else "pretrain"
+        config = save_yaml(Path(f"{out}.yaml"), recipe)
+        commands[name] = [*environment, sys.executable, "-m", "litgpt", command, "--config", config]
+        timings[name] = Timing(out / METRICS if stage.startswith("recipes.") else out.parent / f"{name}.log")
+    if torch.cuda.is_available():  # a suspended process would keep the GPU's memory
+        turns = dict.fromkeys(recipes, math.inf)
+    take_turns(commands, out.parent, turns, watch=lambda name, seconds: timings[name].note_steps(seconds))
+    return timings
