@@ -18,6 +18,7 @@ LEVERS = {
     "GPT-2's initialisation": "--data.init gpt2",
     "A decay over the last fifth only": "--data.decay_fraction 0.2",
     "No momentum warm-up": "--optimizer.momentum_warmup 0",
+    "Betas of 0.8 and 0.95 for embeddings and head": "--optimizer.betas [0.8,0.95]",
     "No NorMuon": "--optimizer.even_rows false",
 }
 

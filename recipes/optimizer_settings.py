@@ -40,7 +40,7 @@ def muon_defaults(size: RunSize, lr: float | None, horizon: float) -> dict[str, 
         "embedding_lr": _rounded(5 * dial) if size.unit_embeddings else head_lr,
         "head_lr": head_lr,
         "vector_lr": _rounded(0.25 * dial),
-        "betas": [0.8, 0.95],
+        "betas": [0.5, 0.99],
         "eps": 1e-10,
     }
 
