@@ -5,6 +5,7 @@ import logging
 import math
 import platform
 import sysconfig
+import warnings
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,6 +38,7 @@ def new_fabric(recipe: Recipe, parameters: int) -> Fabric:
             strategy = ModelParallelStrategy(_shard, devices * recipe.num_nodes, tensor_parallel_size=1)
         elif devices * recipe.num_nodes > 1:
             # Each device fills in the same weights itself, later; a broadcast could land on top of them.
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # torch 2.11 has no other name
             strategy = DDPStrategy(init_sync=False, broadcast_buffers=False, gradient_as_bucket_view=True)
         fabric = Fabric(devices=devices, num_nodes=recipe.num_nodes, strategy=strategy, precision=precision(recipe))
     except (ValueError, RuntimeError, MisconfigurationException) as error:
