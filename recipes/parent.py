@@ -20,7 +20,7 @@ from recipes.checkpoint import (
     is_huggingface,
     read_architecture,
     read_weights,
-    verify,
+    verify_file,
 )
 from recipes.huggingface import read_huggingface
 from recipes.model import EMBEDDING, HEAD
@@ -45,7 +45,10 @@ class Parent:
     lab: dict[str, Any] | None = None
 
     def weights(self) -> dict[str, torch.Tensor]:
-        return _read(Path(self.checkpoint))[1]
+        folder = Path(self.checkpoint)
+        if not is_huggingface(folder):
+            verify_file(folder / WEIGHTS)
+        return _read(folder)[1]
 
 
 def find_parent(named: Path, out_dir: Path) -> Parent:
@@ -56,8 +59,7 @@ def find_parent(named: Path, out_dir: Path) -> Parent:
     folder = named if named.exists() else download_model(named)
     if not is_huggingface(folder):
         folder = find_checkpoint(folder.resolve() if folder.is_symlink() else folder)
-        verify(folder)
-    config, weights = _read(folder)
+    config, weights, lab = _read(folder)
     progress = read_json(folder / PROGRESS) or {}
     # A few values of each tensor tell two checkpoints apart, without reading gigabytes on every device.
     heads = b"".join(weights[name].flatten()[:256].float().numpy().tobytes() for name in sorted(weights))
@@ -69,12 +71,13 @@ def find_parent(named: Path, out_dir: Path) -> Parent:
         model=json.loads(json.dumps(asdict(config))),
         tie_embeddings=torch.equal(weights[EMBEDDING], weights[HEAD]),
         run=read_json(folder / RUN),
-        lab=None if is_huggingface(folder) else read_architecture(folder)[1],
+        lab=lab,
         **{key: progress[key] for key in ("step", "tokens", "lr", "places") if key in progress},
     )
 
 
-def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor]]:
-    if (folder / WEIGHTS).exists():
-        return read_architecture(folder)[0], read_weights(folder)
-    return read_huggingface(folder)[:2]
+def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor], dict[str, Any] | None]:
+    if is_huggingface(folder):
+        return *read_huggingface(folder)[:2], None
+    config, lab = read_architecture(folder)
+    return config, read_weights(folder), lab

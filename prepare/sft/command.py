@@ -3,11 +3,11 @@
 import argparse
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 from litkiln.errors import UserError
 from litkiln.settings import read_settings
-from prepare.command import prepare_corpus
+from prepare.command import given, prepare_corpus, with_options
 from prepare.config import Corpus, Format, Source
 
 
@@ -37,7 +37,7 @@ def main(argv: list[str]) -> None:
 
 def _corpus(args: argparse.Namespace) -> Corpus:
     """The mix that the file or the inputs describe, with the other options laid over it."""
-    columns = _given(messages=args.column, prompt=args.prompt_column, reply=args.reply_column)
+    columns = given(messages=args.column, prompt=args.prompt_column, reply=args.reply_column)
     if args.config and not (args.inputs or columns or args.format):
         corpus = read_settings(args.config, Corpus)
     elif args.inputs and args.tokenizer and args.out and not args.config:
@@ -46,13 +46,5 @@ def _corpus(args: argparse.Namespace) -> Corpus:
     else:
         raise UserError("Give either INPUT... with --tokenizer, --out and any columns, or --config FILE. See --help.")
     tasks = args.decontaminate and [task.strip() for task in args.decontaminate.split(",") if task.strip() != "none"]
-    return replace(
-        corpus,
-        sft=(corpus.sft or {}) | _given(block_size=args.block_size, decontaminate=tasks, benchmarks=args.data),
-        executor=replace(corpus.executor, **_given(workers=args.workers)),
-        **_given(tokenizer=args.tokenizer, out=args.out, val_fraction=args.val_fraction),
-    )
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value is not None}
+    sft = (corpus.sft or {}) | given(block_size=args.block_size, decontaminate=tasks, benchmarks=args.data)
+    return with_options(replace(corpus, sft=sft), args)

@@ -12,17 +12,18 @@ from typing import Any
 import numpy as np
 
 from litkiln.errors import UserError
-from litkiln.progress import Progress, say
+from litkiln.progress import say
 from litkiln.settings import parse
 from prepare.config import Corpus, Source
 from prepare.decontaminate import Problem, load_problems, tasks_at_hand
-from prepare.executors import cores, run_tasks
+from prepare.documents import reasons
+from prepare.executors import cores, run_all
 from prepare.sft.examples import RECORD, Fate, Task, encode_rows
 from prepare.sft.packing import DTYPE, TARGET, fill_block, plan_blocks
 from prepare.sft.settings import Rules, SftSettings, default_block_size
 from prepare.sft.template import ChatTemplate
 from prepare.shards import FORMAT_VERSION, SPLITS, val_threshold
-from prepare.sources import InputFile, group, list_inputs
+from prepare.sources import InputFile, group, joined_origins, list_inputs
 from prepare.tokenizer import Tokenizer
 from prepare.writer import PartWriter, claimed, digest, is_current, publish
 
@@ -79,7 +80,7 @@ def prepare_sft(corpus: Corpus, tokenizer: Tokenizer) -> None:
             val_threshold=threshold,
             decontaminated=benchmarks,
             dropped=_dropped(records),
-            source=_joined(list(origins.values())),
+            source=joined_origins(list(origins.values())),
             sources={
                 name: {"rows": len(own), "dropped": _dropped(own), **origins[name]}
                 for number, name in enumerate(rules)
@@ -144,9 +145,7 @@ def _encode(tasks: list[Task], corpus: Corpus, work: Path) -> np.ndarray:
     left = [task for task in tasks if not task.folder.is_dir()]
     for file in (file for task in left if task.stripes > 1 for file in task.files.values()):
         file.fetch()  # once, and not by each task that shares it
-    with Progress(str(corpus.out), len(left)) as progress:
-        for done, _ in enumerate(run_tasks(encode_rows, left, corpus.executor, work / "logs"), start=1):
-            progress.update(done)
+    run_all(encode_rows, left, corpus.executor, work, str(corpus.out))
     parts = [np.fromfile(task.folder / "records.bin", RECORD) for task in tasks]
     for number, part in enumerate(parts):
         part["task"] = number
@@ -210,16 +209,9 @@ def _dropped(records: np.ndarray) -> dict[str, int]:
     }
 
 
-def _joined(origins: list[dict[str, Any]]) -> dict[str, Any]:
-    """The sources' data sets, revisions and licences, each as one line for the model card."""
-    keys = dict.fromkeys(key for origin in origins for key in origin)
-    return {key: ", ".join(dict.fromkeys(str(origin[key]) for origin in origins if key in origin)) for key in keys}
-
-
 def _reasons(dropped: dict[str, int]) -> str:
-    reasons = ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in dropped.items())
     advice = "; a larger block size keeps longer examples" if "too_long" in dropped else ""
-    return f" (dropped: {reasons}{advice})" if dropped else ""
+    return f" (dropped: {reasons(dropped)}{advice})" if dropped else ""
 
 
 def _summarise(out: Path, manifest: dict[str, Any]) -> None:
