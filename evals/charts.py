@@ -66,7 +66,7 @@ class Chart:
             for place, (name, value) in enumerate(self.baselines.items()):
                 axes.axhline(value, color=INK, linewidth=0.7, linestyle=(0, (4, 4)))
                 where: Any = {"xycoords": ("axes fraction", "data"), "xytext": (0, 3), "textcoords": "offset points"}
-                axes.annotate(name, (0.99 - 0.13 * place, value), color=INK, fontsize=8, ha="right", **where)
+                axes.annotate(name, (0.01 + 0.12 * place, value), color=INK, fontsize=8, **where)
             for color, (start, end) in {line.color: line.cooldown for line in self.lines if line.cooldown}.items():
                 axes.axvspan(start, end, color=color, alpha=0.07, linewidth=0)
             self.draw_axes(axes)
@@ -88,9 +88,9 @@ class Chart:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda tokens, _: format_count(tokens, digits=5)))
         axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], min_n_ticks=4))
         if self.scale == "share":
-            low, high = axes.get_ylim()
-            axes.set_ylim(max(low, -0.002), min(max(high, 0.05), 1.01))
-            axes.yaxis.set_major_formatter(PercentFormatter(1))
+            top = min(max(1.12 * axes.get_ylim()[1], 0.05), 1.05)
+            axes.set_ylim(-0.015 * top, top)  # from 0, or a few lucky rows would look like a trend
+            axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         elif self.scale == "from zero":
             axes.set_ylim(bottom=0)
             axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: format_count(y) if y >= 1 else f"{y:.3g}"))

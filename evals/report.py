@@ -128,6 +128,10 @@ def template(name: str) -> Template:
 def render(runs: list[Run], title: str | None = None, about: str | None = None) -> str:
     shown = arrange(runs)
     tasks = list(dict.fromkeys(task for run in runs for score in run.scores for task in score["results"]))
+    suites = {task for run in runs for score in run.scores for task, got in score["results"].items() if "mean" in got}
+    tasks.sort(key=lambda task: task not in suites)
+    by_source = any(task.startswith("heldout/") for task in tasks)  # pooled, one's gain would hide another's loss
+    charted = [task for task in tasks if not (by_source and task == "heldout")]
     page = template("report.html").render(
         signature=SIGNATURE,
         title=title or (" · ".join(each.name for each in shown) if len(shown) <= 4 else f"{len(shown)} runs"),
@@ -135,7 +139,7 @@ def render(runs: list[Run], title: str | None = None, about: str | None = None) 
         runs=shown,
         summaries=[summary(each.run) for each in shown],
         training=[chart for chart in training_charts(shown) if chart.lines],
-        score_charts=[chart for task in tasks for place in (0, 1) if (chart := task_chart(shown, task, place))],
+        score_charts=[chart for task in charted for place in (0, 1) if (chart := task_chart(shown, task, place))],
         scores=score_table(shown, tasks),
         comparisons=[each for each in comparisons(shown, tasks) if each["rows"]],
         samples=[group for each in shown for group in sample_groups(each, tasks)],
@@ -191,7 +195,8 @@ def task_chart(shown: list[Shown], task: str, place: int = 0) -> Chart | None:
     scored = [result for each in shown for _, result in each.results(task) if metrics_of(result)]
     if len(scored) < 2 or place >= len(headlines(scored[-1])):
         return None
-    metric, note = headlines(scored[-1])[place], "± one standard error"
+    metric = headlines(scored[-1])[place]
+    note = "one answer throughout" if all(r.get("one_answer") for r in scored) else "± one standard error"
     if "syntax" in scored[-1] and not any(result.get(metric) for result in scored):
         metric, note = "syntax", f"since {metric} is 0 throughout"
     lines = []
@@ -255,8 +260,10 @@ def comparisons(shown: list[Shown], tasks: list[str]) -> Iterator[Json]:
 
 
 def _says_something(row: Json) -> bool:
-    """Of the metrics that were 0 and still are, the headline is enough."""
-    return row["metric"] in headlines(row["after"]) or any(row[side][row["metric"]] for side in ("before", "after"))
+    """Beside the headline, neither the same in another form does, nor a metric that was 0 and still is."""
+    metric, before, after = row["metric"], row["before"], row["after"]
+    is_new = not metric.startswith(("acc", "perplexity"))
+    return metric in headlines(after) or (is_new and bool(before[metric] or after[metric]))
 
 
 def sample_groups(each: Shown, tasks: list[str]) -> list[Json]:

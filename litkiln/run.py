@@ -52,7 +52,7 @@ def main(argv: list[str]) -> None:
         check_data(commands, data)
         commands = [command for command in commands if can_run(command)]
     done = Finished(out, title).count(commands, hub)
-    say(plan(title, setting, out, commands, done))
+    say(plan(setting, hub / "systems" / f"{args.system}.yaml", out, commands, done))
     if args.plan:
         return
 
@@ -93,13 +93,14 @@ def can_run(command: Command) -> bool:
     return True
 
 
-def plan(title: str, setting: Setting, out: Path, commands: list[Command], done: int) -> str:
-    facts = {"Downloads": setting.downloads, "Time": setting.time, "Folder": f"{out}, where these commands run"}
-    lines = [title, textwrap.fill(setting.about, 110), ""]
+def plan(setting: Setting, file: Path, out: Path, commands: list[Command], done: int) -> str:
+    facts = {"Downloads": setting.downloads, "Time": setting.time}
+    lines = [textwrap.fill(setting.about, 110), ""]
     lines += [textwrap.fill(f"{name + ':':<11}{fact}", 110, subsequent_indent=" " * 11) for name, fact in facts.items()]
+    lines += [f"Output:    {out}, where the steps run", f"Steps:     {file}"]
     width = max(len(command.name) for command in commands)
     for number, command in enumerate(commands):
-        state, note = "done " if number < done else "to do", "  # with changes" * bool(command.changes)
+        state, note = "done " if number < done else "to do", "  # and its `changes`" * bool(command.changes)
         lines.append(f"  {state}  {command.name:<{width}}  {command.line}{note}")
     return "\n".join(lines)
 

@@ -28,4 +28,4 @@ steps:
     writes: [study, report.html]
     small:
       run: litkiln ablate config_hub/lab/small.yaml --out study --report report.html --title BakaLLM --about $ABOUT
-      options: --variants elephant,xl,rmt,mainline --seeds 1,2,3
+      options: --variants xl,rmt,mainline --seeds 1,2,3

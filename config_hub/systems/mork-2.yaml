@@ -48,7 +48,7 @@ steps:
     small:
       changes:
         <<: &one-core {devices: 1, data.compile: false, eval: {interval: 30, max_iters: 2}}
-        model_config: {n_layer: 2, n_head: 2, n_embd: 64, intermediate_size: 192, block_size: 256, vocab_size: 2048}
+        model_config: {name: mork-2-small, n_layer: 2, n_head: 2, n_embd: 64, intermediate_size: 192, block_size: 256, vocab_size: 2048}
         data.sources: {data/mork-2/textbook: 3, data/mork-2/python: 3, data/mork-2/fineweb-edu: 2}
         optimizer.lr: 4e-3
         train: {max_tokens: 307_200, global_batch_size: 4, lr_warmup_steps: 20, save_interval: 100}
@@ -66,18 +66,18 @@ steps:
       changes: {<<: *one-core, optimizer.lr: 1e-3, train: {global_batch_size: 4, lr_warmup_steps: 10}}
 
   score-pretrain:
-    run: litkiln eval pretrain --tasks smoke,mid,mbpp
+    run: litkiln eval pretrain --replace --tasks smoke,mid,mbpp
     writes: [pretrain/scores]
     needs: sandbox
     small: &few-problems {options: --limit 6 --data $DATA/evals}
 
   score-cooldown:  # asked both ways, to have each before and after SFT
-    run: litkiln eval cooldown --tasks smoke,mid,mbpp,smoke_instruct,mid_instruct,mbpp_instruct
+    run: litkiln eval cooldown --replace --tasks smoke,mid,mbpp,smoke_instruct,mid_instruct,mbpp_instruct
     writes: [cooldown/scores]
     small: *few-problems
 
   score-sft:
-    run: litkiln eval sft --tasks smoke,mid,mbpp,smoke_instruct,mid_instruct,mbpp_instruct
+    run: litkiln eval sft --replace --tasks smoke,mid,mbpp,smoke_instruct,mid_instruct,mbpp_instruct
     writes: [sft/scores]
     small: *few-problems
 

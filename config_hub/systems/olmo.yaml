@@ -11,7 +11,7 @@ small:
   about: >-
     The small setting: OLMo's tokenizer, block and optimiser, with 2 layers of width 32, on curated samples of the web, code
     and Wikipedia. Curation skips its language and toxicity filters, whose fastText models are downloads, and each task is
-    cut to 30 rows. Expect falling losses, and scores near chance.
+    cut to 40 rows. Expect falling losses, and scores no better than guessing.
   downloads: Nothing.
   time: A few minutes on one core.
 
@@ -66,11 +66,11 @@ steps:
     small:
       changes:
         <<: &one-core {devices: 1, data.compile: false}
-        model_config: {n_layer: 2, n_head: 2, n_embd: 32, intermediate_size: 128, block_size: 128}
+        model_config: {name: OLMo-small, n_layer: 2, n_head: 2, n_embd: 32, intermediate_size: 128, block_size: 128}
         data.sources: {data/dolma/common-crawl: 6, data/dolma/stack: 1, data/dolma/wiki: 1}
-        optimizer.lr: 2e-2
-        train: {max_tokens: 92_160, global_batch_size: 4, lr_warmup_steps: 10, min_lr: 2e-3, save_interval: 60}
-        eval: {interval: 30, max_iters: 1}
+        optimizer.lr: 1e-2
+        train: {max_tokens: 163_840, global_batch_size: 4, lr_warmup_steps: 10, min_lr: 1e-3, save_interval: 80}
+        eval: {interval: 40, max_iters: 1}
 
   decay:
     run: litgpt pretrain --config config_hub/pretrain/olmo-1b-cooldown.yaml --initial_checkpoint_dir pretrain --out_dir decay
@@ -78,17 +78,17 @@ steps:
     small:
       changes:
         <<: *one-core
-        model_name: OLMo  # no model of LitGPT's, so the checkpoint's
-        data.steps: 30
-        eval: {interval: 15, max_iters: 1}
+        model_name: OLMo-small  # no model of LitGPT's, so the checkpoint's
+        data.steps: 40
+        eval: {interval: 20, max_iters: 1}
 
   score-pretrain:
-    run: litkiln eval pretrain --tasks olmo_core,olmo_extra
+    run: litkiln eval pretrain --replace --tasks olmo_core,olmo_extra
     writes: [pretrain/scores]
-    small: &few-rows {options: --limit 30 --data $DATA/evals}
+    small: &few-rows {options: --limit 40 --data $DATA/evals}
 
   score-decay:
-    run: litkiln eval decay --tasks olmo_core,olmo_extra
+    run: litkiln eval decay --replace --tasks olmo_core,olmo_extra
     writes: [decay/scores]
     small: *few-rows
 

@@ -39,7 +39,7 @@ steps:
       changes: &small-model
         devices: 1
         data.compile: false
-        model_config: {n_layer: 2, n_head: 2, n_query_groups: 1, n_embd: 16, intermediate_size: 96}
+        model_config: {name: qwen-small, n_layer: 2, n_head: 2, n_query_groups: 1, n_embd: 16, intermediate_size: 96}
         optimizer.lr: 2e-2
         train: {max_seq_length: 128, global_batch_size: 4, lr_warmup_steps: 5, min_lr: 2e-3}
         eval: {interval: 18, max_iters: 1}
@@ -53,14 +53,14 @@ steps:
       changes: {<<: *small-model, train.max_tokens: 18_432, train.save_interval: 18}
 
   score-pretrain:  # both runs on both corpora, so that forgetting shows
-    run: litkiln eval pretrain --tasks heldout,gsm8k,math500 --source data/qwen/fineweb-edu --source data/qwen/finemath
+    run: litkiln eval pretrain --replace --tasks heldout,gsm8k,math500 --source data/qwen/fineweb-edu --source data/qwen/finemath
     writes: [pretrain/scores]
     needs: sandbox
     small: &few-rows
       options: --limit 10 --data $DATA/evals --tasks heldout,gsm8k,math500_bpb
 
   score-continued:
-    run: litkiln eval continued --tasks heldout,gsm8k,math500 --source data/qwen/fineweb-edu --source data/qwen/finemath
+    run: litkiln eval continued --replace --tasks heldout,gsm8k,math500 --source data/qwen/fineweb-edu --source data/qwen/finemath
     writes: [continued/scores]
     small: *few-rows
 

@@ -135,3 +135,14 @@ def test_scores_on_other_rows_are_neither_joined_nor_paired(stages):
     chart = report.task_chart(report.arrange([read_run(stages / name) for name in ("base", "cool")]), "smoke")
     assert [line.values for line in chart.lines] == [(0.11, 0.33), (0.44,)]
     assert "+22.0 points not paired" in page_of(stages / "base", stages / "cool").words
+
+
+def test_while_no_code_passes_the_page_shows_what_does_move(stages):
+    for file in stages.glob("*/scores/*.json"):
+        score = record(file.parent, file.name)
+        shares = {"pass@1": 0.0, "pass@10": 0.0, "syntax": score["results"]["smoke"]["pass@1"]}
+        write_json(file, score | {"results": {"smoke": shares | {f"{name}_stderr": 0.0 for name in shares}}})
+    chart = report.task_chart(report.arrange([read_run(stages / "base")]), "smoke")
+    assert chart.lines[0].values == (0.11, 0.22, 0.33) and chart.note == "syntax, since pass@1 is 0 throughout"
+    changes = page_of(stages / "cool", stages / "chat").words.partition("Before and after SFT")[2]
+    assert "syntax 44.0%" in changes and "pass@10" not in changes and "chat against cool" not in changes

@@ -87,6 +87,21 @@ def test_finish_takes_up_a_stopped_variant_and_trains_nothing_twice(done, tmp_pa
         litkiln(["ablate", file, "--out", str(copy), "--data.activation_checkpointing", "true"])
 
 
+def test_some_variants_and_seeds_of_a_study_get_a_report_of_their_own(done, tmp_path):
+    _, file, out = done
+    copy, page = shutil.copytree(out, tmp_path / "copy", symlinks=True), tmp_path / "page.html"
+    command = ["ablate", file, "--out", str(copy), "--variants", "luck", "--seeds", "2", "--report", str(page)]
+    litkiln([*command, "--about", "Only <b>luck</b>."])
+    assert {name: row["losses"] for name, row in rows(copy).items()} == {
+        name: rows(out)[name]["losses"][1:] for name in ("baseline", "luck")
+    }
+    assert "Only &lt;b&gt;luck" in page.read_text()
+    page.write_text("mine")
+    for more, message in ([], "not a report"), (["--variants", "lucky"], "It has: "), (["--devices", "2"], "--workers"):
+        with pytest.raises(SystemExit, match=message):
+            litkiln(command + more)
+
+
 def test_code_that_was_edited_is_never_mixed_with_the_old(trainer, monkeypatch):
     file = write_study(trainer, {"xl": {"data.lab": {"chunk": 16, "xl": True}}}, seeds=[1], checks=1)
     xl, out = read_study(Path(file), {})[1][1], trainer.folder / "study"
