@@ -83,7 +83,7 @@ def format_score(result: Json, metric: str) -> str:
     value, error = result[metric], result[f"{metric}_stderr"]
     if is_share(metric):
         return f"{value:.1%}" + ("" if error is None else f" ± {100 * error:.1f}")
-    style = ",.3f" if abs(value) < 1e5 else ".2e"
+    style = ",.3f" if abs(value) < 100 else ",.1f" if abs(value) < 1e5 else ".2e"
     return f"{value:{style}}" + ("" if error is None else f" ± {error:{style}}")
 
 

@@ -10,6 +10,7 @@ from litgpt.prompts import has_prompt_style, load_prompt_style
 from litkiln.files import write_json
 from prepare.tokenizer import Tokenizer, load_tokenizer
 from recipes.checkpoint import PROGRESS
+from recipes.prompts import Chat
 
 GPT2_SPLIT = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 QWEN2_SPLIT = (
@@ -26,7 +27,7 @@ def trained_with(checkpoint: Path) -> tuple[Tokenizer, int | None]:
         stock = litgpt.Tokenizer(checkpoint)
         if stock.use_bos or stock.processor.encode("").ids[:1] == [stock.bos_id]:
             bos_id = stock.bos_id
-    if has_prompt_style(checkpoint):
+    if has_prompt_style(checkpoint) and not isinstance(load_prompt_style(checkpoint), Chat):  # which is the template
         tokenizer.chat_template = prompt_style_template(checkpoint, "" if bos_id is None else str(tokenizer.bos_token))
     return tokenizer, bos_id
 

@@ -57,12 +57,12 @@ def assert_same_logits(folder, model):
 
 
 def as_litgpt(folder):
-    config, weights, tied = read_huggingface(folder)
+    config, weights = read_huggingface(folder)[:2]
     with torch.device("meta"):
         model = GPT(config)
     model.load_state_dict(weights, assign=True)
     model.cos, model.sin = model.rope_cache()
-    return model.float(), tied
+    return model.float(), torch.equal(model.lm_head.weight, model.transformer.wte.weight)
 
 
 def test_each_family_is_its_standard_class_and_reads_back(family, make_checkpoint, tmp_path):
