@@ -9,6 +9,7 @@ from threading import Event, Thread
 from typing import Self
 
 SECONDS_BETWEEN_LINES = 10
+_open: list["Progress"] = []
 
 
 def say(message: str) -> None:
@@ -20,7 +21,7 @@ class Progress:
     """`with Progress("tokenizing", total) as progress: progress.update(done, "12 MB/s")`
 
     It is drawn by a thread of its own, so a long step is not silent either. Without a total it shows the time so far.
-    `poll` gives the detail, for work that goes on in other processes.
+    `poll` gives the detail, for work that goes on in other processes. Of nested ones, the innermost shows.
     """
 
     def __init__(
@@ -34,8 +35,10 @@ class Progress:
         self.quiet, self.ended, self.running = quiet, Event(), ExitStack()
 
     def __enter__(self) -> Self:
-        if not self.quiet:
-            show, seconds = (self._new_bar(), 0.25) if sys.stderr.isatty() else (say, SECONDS_BETWEEN_LINES)
+        _open.append(self)
+        self.running.callback(_open.remove, self)
+        if _open == [self] and not self.quiet:
+            show, seconds = (self._new_bar(), 0.25) if sys.stderr.isatty() else (_print_line, SECONDS_BETWEEN_LINES)
             thread = Thread(target=self._tick, args=(show, seconds), daemon=True)
             thread.start()
             self.running.callback(thread.join)
@@ -59,11 +62,11 @@ class Progress:
         detail = self.poll() if self.poll else self.detail
         return " | ".join(filter(None, [title, detail, f"{timedelta(seconds=round(seconds))} {which}"]))
 
-    def _tick(self, show: Callable[[str], None], seconds: float) -> None:
+    def _tick(self, show: Callable[["Progress"], None], seconds: float) -> None:
         while not self.ended.wait(seconds):
-            show(self.line())
+            show(_open[-1])
 
-    def _new_bar(self) -> Callable[[str], None]:
+    def _new_bar(self) -> Callable[["Progress"], None]:
         from rich import console, progress
 
         bar = progress.Progress(
@@ -74,5 +77,14 @@ class Progress:
             auto_refresh=False,
             redirect_stdout=sys.stdout.isatty(),  # results that go to a file must stay there
         )
-        task = self.running.enter_context(bar).add_task(self.title, total=self.total or None)
-        return lambda line: bar.update(task, completed=self.done, description=line, refresh=True)
+        task = self.running.enter_context(bar).add_task(self.title)
+
+        def draw(shown: Progress) -> None:
+            bar.tasks[0].total = shown.total or None  # without one, the bar pulses
+            bar.update(task, completed=shown.done, description=shown.line(), refresh=True)
+
+        return draw
+
+
+def _print_line(shown: Progress) -> None:
+    say(shown.line())

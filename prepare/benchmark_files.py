@@ -32,7 +32,9 @@ class Protected:
 
 
 def shipped_tasks() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(config_hub_path("evals").glob("*.yaml"))}
+    """The working folder's own `config_hub/`, which `litkiln init` writes there to be edited, comes first."""
+    folders = config_hub_path("evals"), Path("config_hub/evals").absolute()
+    return dict(sorted({path.stem: path for folder in folders for path in folder.glob("*.yaml")}.items()))
 
 
 def task_path(task: str) -> Path:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from litkiln.errors import UserError
+from litkiln.progress import Progress
 from litkiln.settings import read_settings
 from prepare.config import Corpus, Format, NewTokenizer, Source, check_paths
 
@@ -42,17 +43,18 @@ def prepare_corpus(corpus: Corpus) -> None:
     from prepare.text import prepare_text
     from prepare.writer import check_ours
 
-    if corpus.sft is not None:
-        if not isinstance(corpus.tokenizer, str):
-            raise UserError("SFT data needs the tokenizer of the model to tune. Name its folder as `tokenizer`.")
-        return import_module("prepare.sft.mix").prepare_sft(corpus, corpus_tokenizer(corpus))
-    for name, source in corpus.sources.items():
+    if corpus.sft is not None and not isinstance(corpus.tokenizer, str):
+        raise UserError("SFT data needs the tokenizer of the model to tune. Name its folder as `tokenizer`.")
+    for name, source in corpus.sources.items() if corpus.sft is None else ():
         check_ours(corpus.out / name)
         if source.sft is not None:
             raise UserError(f"The source {name} has `sft` settings, so the file needs a top-level `sft:` key too.")
-    tokenizer = corpus_tokenizer(corpus)
-    for name in corpus.sources:
-        prepare_text(corpus, name, tokenizer)
+    with Progress(f"preparing {corpus.out}"):
+        tokenizer = corpus_tokenizer(corpus)
+        if corpus.sft is not None:
+            return import_module("prepare.sft.mix").prepare_sft(corpus, tokenizer)
+        for name in corpus.sources:
+            prepare_text(corpus, name, tokenizer)
 
 
 def _corpus(args: argparse.Namespace) -> Corpus:

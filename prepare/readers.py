@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
@@ -33,8 +33,12 @@ PIECE_CHARS = 1 << 13
 
 
 def format_of(name: str) -> str:
-    path = PurePosixPath(name.lower())
-    return FORMATS.get(path.with_suffix("").suffix if path.suffix in COMPRESSIONS else path.suffix, "text")
+    suffix = _suffix(name)
+    return FORMATS.get(_suffix(name[: -len(suffix)]) if suffix in COMPRESSIONS else suffix, "text")
+
+
+def _suffix(name: str) -> str:
+    return name[name.rfind(".") :].lower()  # pathlib takes as long as reading a small file
 
 
 def read_rows(file: InputFile | Path, columns: Sequence[str] = (OTHERS,), piece_chars: int = 0) -> Iterator[Row]:
@@ -102,7 +106,7 @@ def _readable(name: str, kind: str) -> Iterator[None]:
 
 
 def _open_text(path: Path, name: str, errors: str = "strict") -> IO[str]:
-    compression = COMPRESSIONS.get(PurePosixPath(name.lower()).suffix)
+    compression = COMPRESSIONS.get(_suffix(name))
     stream = pa.input_stream(str(path), compression=compression) if compression else path.open("rb")
     return io.TextIOWrapper(stream, encoding="utf-8-sig", errors=errors)
 

@@ -15,7 +15,7 @@ from prepare.writer import MARKER
 
 TASK_BYTES = 16 << 20
 # What lies beside the tables of a published data set.
-NOTES = re.compile(r"(.*/)?((readme|licen[cs]e|notice|_success)(\.\w+)?|(dataset_\w+|state|manifest)\.json)", re.I)
+NOTES = re.compile(r"(readme|licen[cs]e|notice|_success)(\.\w+)?|(dataset_\w+|state|manifest)\.json", re.I)
 SURELY_DATA = re.compile(r"\.(txt|md|jsonl|ndjson|parquet|arrow)(\.\w+)?$", re.I)
 
 
@@ -98,15 +98,16 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 def _list_local(pattern: str, out: Path) -> Iterator[InputFile]:
     path = Path(pattern).expanduser()
-    named = path.exists()
+    named, out = path.exists(), out.resolve()
     for match in [str(path)] if named else in_natural_order(glob.glob(str(path), recursive=True)):  # noqa: PTH207
-        if Path(match).resolve().is_relative_to(out.resolve()):
+        found = Path(match).absolute()
+        if found.resolve().is_relative_to(out):
             if named:
                 raise UserError(f"The input {match} is inside the output folder {out}. Choose another output folder.")
-        elif not Path(match).is_dir():
-            yield _local_file(match, named)
+        elif not found.is_dir():
+            yield _local_file(str(found), named)
         elif named or "**" not in pattern:  # `**` lists a folder's files by itself
-            yield from (_local_file(name, False) for name in in_natural_order(_walk(match, set())))
+            yield from (_local_file(name, False) for name in in_natural_order(_walk(str(found), set())))
 
 
 def _walk(folder: str, above: set[str]) -> Iterator[str]:
@@ -126,12 +127,16 @@ def _walk(folder: str, above: set[str]) -> Iterator[str]:
 
 
 def _local_file(name: str, named: bool) -> InputFile:
-    status = Path(name).stat()
+    status = os.stat(name)  # noqa: PTH116
     if not stat.S_ISREG(status.st_mode):
         raise UserError(f"{name} is not a regular file. Save its text to a file first.")
     # The inode's change time catches an edit that keeps the size and puts the modification time back.
     version = f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
-    return InputFile(str(Path(name).absolute()), status.st_size, version, named=named)
+    return InputFile(name, status.st_size, version, named=named)
+
+
+def _is_note(file: InputFile) -> bool:
+    return bool(NOTES.fullmatch(file.name.rpartition("/")[2]))
 
 
 def _choose_formats(inputs: Inputs, source: Source) -> None:
@@ -141,11 +146,11 @@ def _choose_formats(inputs: Inputs, source: Source) -> None:
     for file in inputs.files:
         file.format = file.format or source.format or format_of(file.name)
     found = [file for file in inputs.files if not file.named]
-    texts = [file for file in found if file.format == "text" and not NOTES.fullmatch(file.name)]
-    tables = [file for file in found if file.format != "text" and not NOTES.fullmatch(file.name)]
+    data = [file for file in found if not _is_note(file)]
+    texts, tables = [file for file in data if file.format == "text"], [file for file in data if file.format != "text"]
     if tables and (len(tables) >= len(texts) or sum(f.size for f in tables) >= sum(f.size for f in texts)):
-        inputs.dropped["file_about_the_data"] = len(found) - len(texts) - len(tables)
-        inputs.files = [file for file in inputs.files if file.named or not NOTES.fullmatch(file.name)]
+        inputs.dropped["file_about_the_data"] = len(found) - len(data)
+        inputs.files = [file for file in inputs.files if file.named or not _is_note(file)]
         found = texts
     for file in found:
         file.incidental = not SURELY_DATA.search(file.name)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from queue import Queue
 from threading import Thread
@@ -43,7 +44,7 @@ class Task:
     tokenizer: str  # its fingerprint; its files are in the work folder
     work: Path
 
-    @property
+    @cached_property
     def folder(self) -> Path:
         return self.work / digest([describe(self.files, self.source), self.piece_chars, self.threshold, self.tokenizer])
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 from litkiln.errors import UserError
-from litkiln.progress import say
+from litkiln.progress import Progress, say
 from litkiln.settings import config_hub_path, read_settings
 from prepare.config import Format, check_paths
 
@@ -56,7 +56,8 @@ def main(argv: list[str]) -> None:
             if kind not in skipped
         ]
         out = (args.out or curation.out) / name
-        report = curate(source, steps, out, executor)
+        with Progress(f"curating {out}"):
+            report = curate(source, steps, out, executor)
         print(table(report))
         say(f"{out / 'documents'}: kept {report['kept']:,} of {report['read']:,}. {out}/manifest.json has examples.")
 
