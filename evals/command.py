@@ -60,11 +60,12 @@ def main(argv: list[str]) -> None:
         if isinstance(task, ChoiceTask):
             task.unconditional |= args.unconditional
 
-    if args.samples:
-        other = score_samples(Path(args.against), tasks, options) if args.against else None
-        scores = score_samples(args.samples, tasks, options)
-    else:
-        scores, other = score_models(args.model, args.against, tasks, suites, options)
+    with Progress("evaluating"):
+        if args.samples:
+            other = score_samples(Path(args.against), tasks, options) if args.against else None
+            scores = score_samples(args.samples, tasks, options)
+        else:
+            scores, other = score_models(args.model, args.against, tasks, suites, options)
     if other:
         scores["against"] = _show_changes(other, scores)
     if args.out:
@@ -78,9 +79,8 @@ def score_models(
     """The scores of the last checkpoint, with those of any before it under `snapshots`, and the other model's."""
     from evals.inputs import read_input
 
-    with Progress("reading the tasks"):
-        subjects, others = find_subjects(named), find_subjects(against)[-1:] if against else []
-        inputs = {name: read_input(name, task, subjects[-1], options) for name, task in tasks.items()}
+    subjects, others = find_subjects(named), find_subjects(against)[-1:] if against else []
+    inputs = {name: read_input(name, task, subjects[-1], options) for name, task in tasks.items()}
     tests = {name: (task, inputs[name], settings_of(task, inputs[name], options)) for name, task in tasks.items()}
     other = score_subject(others[0], tests, suites, options, own=False) if others else None
     earlier = []
@@ -109,8 +109,7 @@ def score_subject(
             add_score(stored, name, settings, outcome)
             write_json(subject.scores_file, stored)
 
-    with Progress(f"reading {subject.name}"):
-        stored, model = stored_scores(subject.scores_file, subject.identity), None
+    stored, model = stored_scores(subject.scores_file, subject.identity), None
     scores = dict(stored)
     for name, (task, given, settings) in tests.items():
         if (earlier := stored["settings"].get(name)) != settings:
@@ -150,6 +149,10 @@ def score_samples(file: Path, tasks: dict[str, Task], options: Options) -> Json:
     return _show(scores)
 
 
+def _width(scores: Json) -> int:
+    return max(map(len, scores["results"])) + 1
+
+
 def _show(scores: Json) -> Json:
     print(scores["model"]["path"])
     for name, result in scores["results"].items():
@@ -157,7 +160,8 @@ def _show(scores: Json) -> Json:
         figures += [f"{baseline} {result[baseline]:.1%}" for baseline in ("chance", "majority") if baseline in result]
         if result.get("fewest_shots", 0) < scores["settings"].get(name, {}).get("shots", 0):
             figures.append(f"as few as {result['fewest_shots']} shots")
-        print(f"  {name:<15} {'   '.join(figures)}{'   GIVES ONE ANSWER THROUGHOUT' * result.get('one_answer', False)}")
+        figures += ["GIVES ONE ANSWER THROUGHOUT"] * result.get("one_answer", False)
+        print(f"  {name:<{_width(scores)}} {'   '.join(figures)}")
     return scores
 
 
@@ -168,5 +172,5 @@ def _show_changes(other: Json, scores: Json) -> Json:
     print(f"{scores['model']['path']} against {other['model']['path']}, row by row")
     for name, metrics in changes.items():
         figures = [f"{metric} {format_change(each, metric)}: {each['verdict']}" for metric, each in metrics.items()]
-        print(f"  {name:<15} {'   '.join(figures) or 'has no scores by row'}")
+        print(f"  {name:<{_width(scores)}} {'   '.join(figures) or 'has no scores by row'}")
     return {"model": other["model"], "results": other["results"], "changes": changes}

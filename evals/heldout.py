@@ -15,7 +15,8 @@ def score_texts(name: str, documents: dict[str, list[str]], model: Model) -> Out
     eos, size = model.tokenizer.eos_id, min(model.context, LONGEST_WINDOW)
     samples: list[Json] = []
     for source, texts in documents.items():
-        encoded = [[*(model.bos or [eos]), *ids, eos] for ids in model.tokenizer.encode(texts)]
+        # One at a time: until they are ids, tokens take hundreds of bytes each.
+        encoded = ([*(model.bos or [eos]), *model.tokenizer.encode([text])[0], eos] for text in texts)
         windows = [[([ids[i - 1]], ids[i : i + size]) for i in range(1, len(ids), size)] for ids in encoded]
         for number, scored in enumerate(score_in_pieces(model, windows, f"{name}/{source}")):
             text, losses = texts[number], -scored.log_probabilities.double()

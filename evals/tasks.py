@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import dataclass, field
+from difflib import get_close_matches
+from importlib.metadata import distribution
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
@@ -120,6 +122,8 @@ def _read_task(name: str) -> tuple[str, Task | Suite]:
                 f"There is no task {name!r} among litkiln's own: {', '.join(shipped_tasks())}. "
                 "For lm-eval's tasks: pip install 'litkiln[lm-eval]'"
             )
+        if not Path(name).is_file():
+            _refuse_misspelling(name)
         return Path(name).stem if Path(name).is_file() else name, HarnessTask(name)
     path, ending = task_path(base), name.removeprefix(base)
     keys = read_yaml(path)
@@ -138,6 +142,16 @@ def _read_task(name: str) -> tuple[str, Task | Suite]:
             raise UserError(f"There is no task {name!r}: only code and math tasks have reference answers.")
         task.generate = False
     return path.stem + ending, task
+
+
+def _refuse_misspelling(name: str) -> None:
+    """Searching lm-eval's files for a name takes a second. Its own list of tasks takes twenty."""
+    if close := get_close_matches(name.lower(), shipped_tasks(), n=1):
+        word = re.compile(rf"{re.escape(name)}\b".encode())
+        files = Path(str(distribution("lm-eval").locate_file("lm_eval/tasks"))).rglob("*")
+        # Tags are also declared in included files, which have any name.
+        if not any(word.search(file.read_bytes()) for file in files if file.is_file() and file.suffix != ".md"):
+            raise UserError(f"There is no task {name!r}, in litkiln or in lm-eval. Did you mean {close[0]}?")
 
 
 def _is_for_lm_eval(name: str) -> bool:

@@ -10,14 +10,15 @@ from litkiln.records import METRICS, Json, read_metrics, read_record
 
 # The metrics that are a share of right answers.
 SHARES = re.compile(r"acc.*|pass@\d+|syntax|greedy|mean|exact_match.*|math_verify")
+STRETCHES = 1000
 
 
 @dataclass
 class Run:
     folder: Path
     record: Json  # run.json
-    metrics: list[Json]
-    scores: list[Json]  # one for each scored checkpoint, oldest first
+    metrics: list[Json]  # of a long run, not every row
+    scores: list[Json]  # one for each scored checkpoint, oldest first. Only a task's latest has its samples.
 
     def curve(self, key: str) -> list[Json]:
         """The logged rows that have a value for `key`."""
@@ -31,7 +32,22 @@ def read_run(folder: Path) -> Run:
     if (folder / "lit_model.pth").exists():
         raise UserError(f"{folder} is a checkpoint. Name the folder of its run.")
     record = read_record(folder / "run.json", "stage", "settings")
-    return Run(folder, record, read_metrics(folder / METRICS, strict=True), _read_scores(folder))
+    return Run(folder, record, _outline(read_metrics(folder / METRICS, strict=True)), _read_scores(folder))
+
+
+def _outline(rows: list[Json]) -> list[Json]:
+    """Of a long run, the rows that a chart can show: validations, and the ends and extremes of each stretch."""
+    size = len(rows) // STRETCHES
+    if size < 10:
+        return rows
+    kept = {number for number, row in enumerate(rows) if "val_loss" in row or "sample" in row}
+    for start in range(0, len(rows), size):
+        stretch = rows[start : start + size]
+        kept |= {start, start + len(stretch) - 1}
+        for key in {key for key in set().union(*stretch) if key.startswith(("loss", "grad_norm"))}:
+            if values := [(row[key], n) for n, row in enumerate(stretch, start) if row.get(key) is not None]:
+                kept |= {min(values)[1], max(values)[1]}
+    return [rows[number] for number in sorted(kept)]
 
 
 def _read_scores(run: Path) -> list[Json]:

@@ -34,7 +34,8 @@ def test_all_fifteen_tasks_score_as_in_lm_eval(run, shared_data, tmp_path, monke
     assert ours["results"]["olmo_core"]["mean"] == pytest.approx(sum(core) / 9)
 
 
-def test_a_task_of_ones_own_with_baselines_and_the_one_answer_flag(run, tmp_path, capsys):
+def test_a_task_of_ones_own_with_baselines_and_the_one_answer_flag(run, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("evals.choices.QUESTIONS_AT_ONCE", 3)
     rows = [{"q": f"Question {n}?", "gold": int(n == 0)} for n in range(4)]
     task = {"kind": "choice", "data": {"rows": rows}, "context": "{{ q }}", "answer": "gold"}
     (file := tmp_path / "mine.yaml").write_text(json.dumps(task | {"choices": "['the', 'zqxjzqxj']"}))

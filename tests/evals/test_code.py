@@ -113,3 +113,10 @@ def test_names_that_would_mix_two_scores_are_refused(tmp_path):
     (tmp_path / "smoke.yaml").write_text(json.dumps({"kind": "code", "data": {"rows": rows[:1]}}))
     with pytest.raises(UserError, match="Two tasks are called smoke"):
         read_tasks(["smoke", str(tmp_path / "smoke.yaml")])
+
+
+def test_a_working_folders_own_task_files_come_first(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "config_hub/evals").mkdir(parents=True)
+    (tmp_path / "config_hub/evals/mbpp.yaml").write_text("{kind: code, samples: 77, data: {file: mine.jsonl}}")
+    assert [task.samples for task in read_tasks(["mbpp", "smoke"])[0].values()] == [77, 10]
