@@ -28,7 +28,7 @@ from export.history import (
 )
 from litkiln.errors import UserError
 from litkiln.files import write_text
-from litkiln.progress import say
+from litkiln.progress import Progress, say
 from litkiln.records import Json
 
 # Distinct also to colour-blind readers.
@@ -92,7 +92,8 @@ def main(argv: list[str]) -> None:
     args = parser.parse_args(argv)
     out = args.out or (args.runs[0] if len(args.runs) == 1 else Path()) / "report.html"
     check_replaceable(out)
-    write_text(out, render([read_run(folder) for folder in dict.fromkeys(args.runs)], args.title, args.about))
+    with Progress("drawing the report"):
+        write_text(out, render([read_run(folder) for folder in dict.fromkeys(args.runs)], args.title, args.about))
     say(f"Report: {out}")
 
 

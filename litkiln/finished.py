@@ -53,11 +53,13 @@ class Finished:
 
 
 def inputs_of(command: Command, hub: Path) -> str:
-    """Besides the files that they are given, commands read the installed tasks and the lab's mechanisms."""
-    unnamed = [*config_hub_path("evals").glob("*.yaml"), *config_hub_path().parent.glob("recipes/lab/*.py")]
-    settings = [sha256(file) for file in command.config_files(hub) + sorted(unnamed)]
+    """Besides the files that they are given, commands read the tasks and the lab's mechanisms."""
+    installed = config_hub_path()
+    unnamed = [*hub.glob("evals/*.yaml"), *installed.glob("evals/*.yaml"), *installed.parent.glob("recipes/lab/*.py")]
+    settings = [sha256(file) for file in command.config_files(hub)] + sorted(map(sha256, unnamed))
+    about = command.variables["ABOUT"] if "$ABOUT" in command.line else ""
     data = [_state(Path(command.variables["DATA"], name)) for name in command.data_files]
-    return _digest([version("litkiln"), command.line, command.changes, settings, data])
+    return _digest([version("litkiln"), command.line, about, command.changes, settings, data])
 
 
 def _state(path: Path) -> str:

@@ -1,7 +1,7 @@
 # make bakallm
 full:
   about: BakaLLM's experiments and its to-do list, each against its mainline of 191M parameters, on WikiText-103.
-  downloads: WikiText-103, about 0.5 GB of text, and Pythia's tokenizer.
+  downloads: WikiText-103, about 0.5 GB of text, and Pythia's tokenizer. The checkpoints take up to 14 GB a run.
   time: >-
     Not measured. 66 runs of 700M tokens are 4.2e19 FLOPs: about 120 GPU-hours if an H100 keeps up 100 TFLOP/s on these small
     batches. Each GPU takes one run at a time. `--variants A,B` runs fewer.
@@ -10,7 +10,7 @@ small:
     The small setting: BakaLLM's mechanisms, added to a model of 148,000 parameters that has none, on the bytes of WikiText-2.
     It shows that the bench works, and says little about which mechanism wins at BakaLLM's size.
   downloads: Nothing.
-  time: A few minutes on one core.
+  time: About 3 minutes, measured on one core of an AMD EPYC.
 
 steps:
   prepare:

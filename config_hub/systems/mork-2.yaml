@@ -3,7 +3,7 @@ full:
   about: A model of 98M parameters learns English and Python from 1.05B tokens, cools down, and learns to follow instructions.
   downloads: >-
     Enough of HuggingFaceTB/smollm-corpus for 8 GB of text, 3 GB of it as single files from Software Heritage; three SFT
-    sets of 630,000 rows in all; MBPP and HumanEval.
+    sets of 630,000 rows in all; MBPP and HumanEval. The checkpoints take about 55 GB.
   time: >-
     Not measured. Training is 6.5e17 FLOPs: about 1 hour if an H100 keeps up 200 TFLOP/s, and 22 hours at the speed that
     Mork-2's author reports for a laptop GPU. Downloads and scoring come on top. `litkiln plan RECIPE` measures your device.
@@ -13,7 +13,7 @@ small:
     FineWeb-Edu, Code Alpaca and Alpaca stand in for its data, and each task is cut to 6 problems. Expect falling losses, and
     no code that passes.
   downloads: Nothing.
-  time: A few minutes on one core.
+  time: About 70 seconds, measured on one core of an AMD EPYC.
 
 steps:
   prepare:  # trains the tokenizer too

@@ -1,6 +1,6 @@
 # make olmo
 full:
-  about: OLMo-1B on 3.1T tokens of Dolma v1.5, curated again to keep out the 15 tasks, with a final decay of 1,000 steps.
+  about: OLMo-1B on 3.1T tokens of Dolma v1.5, curated again and checked against the 15 tasks, with a final decay of 1,000 steps.
   downloads: >-
     All of Dolma v1.5, over 5 TB compressed; three fastText models, 2.1 GB; OLMo's tokenizer and 15 tasks. Curation holds up
     to two copies on disk, the shards take 6 TB more, and the checkpoints 1 TB.
@@ -13,7 +13,7 @@ small:
     and Wikipedia. Curation skips its language and toxicity filters, whose fastText models are downloads, and each task is
     cut to 40 rows. Expect falling losses, and scores no better than guessing.
   downloads: Nothing.
-  time: A few minutes on one core.
+  time: About 2 minutes, measured on one core of an AMD EPYC.
 
 steps:
   curate:

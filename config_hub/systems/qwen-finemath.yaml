@@ -13,7 +13,7 @@ small:
     from GSM8K's training split stand in for FineMath, and each task is cut to 10 rows. Expect the loss on web text to rise
     again in the second stage, and right answers only by luck.
   downloads: Nothing.
-  time: A few minutes on one core.
+  time: About 2.5 minutes, measured on one core of an AMD EPYC.
 
 steps:
   prepare-fineweb-edu:
