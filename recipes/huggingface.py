@@ -185,8 +185,8 @@ def huggingface_weights(
             yield from zip(names[name], tensor.split([count * config.head_size for count in heads]), strict=True)
 
 
-def read_huggingface(folder: Path) -> tuple[Config, dict[str, torch.Tensor], bool]:
-    """A Hugging Face folder as LitGPT's config, its weights, and whether the head is tied to the embeddings."""
+def read_huggingface(folder: Path) -> tuple[Config, dict[str, torch.Tensor]]:
+    """A Hugging Face folder as LitGPT's config and weights."""
     config, tied = read_huggingface_config(folder)
     stored = read_safetensors(folder)
     names = tensor_names(config)
@@ -199,7 +199,7 @@ def read_huggingface(folder: Path) -> tuple[Config, dict[str, torch.Tensor], boo
     embeddings, head = VOCABULARY_TENSORS
     if tied and embeddings in weights:
         # Some published models say that they are tied and store a head of their own. The weights know best.
-        tied = torch.equal(weights.setdefault(head, weights[embeddings]), weights[embeddings])
+        weights.setdefault(head, weights[embeddings])
     with torch.device("meta"):
         shapes = {name: tensor.shape for name, tensor in GPT(config).state_dict().items()}
     # Besides weights and biases, old files hold attention masks (`attention.bias`) and rotary tables.
@@ -208,7 +208,7 @@ def read_huggingface(folder: Path) -> tuple[Config, dict[str, torch.Tensor], boo
     misfits += [names[name][0] for name, shape in shapes.items() if name not in weights or weights[name].shape != shape]
     if misfits:
         raise UserError(f"The weights in {folder} do not fit its config.json: see {misfits[0]}.")
-    return config, weights, tied
+    return config, weights
 
 
 def read_huggingface_config(folder: Path) -> tuple[Config, bool]:

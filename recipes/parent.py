@@ -78,6 +78,6 @@ def find_parent(named: Path, out_dir: Path) -> Parent:
 
 def _read(folder: Path) -> tuple[Config, dict[str, torch.Tensor], dict[str, Any] | None]:
     if is_huggingface(folder):
-        return *read_huggingface(folder)[:2], None
+        return *read_huggingface(folder), None
     config, lab = read_architecture(folder)
     return config, read_weights(folder), lab

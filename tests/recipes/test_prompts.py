@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 
 import litgpt
 import pytest
@@ -95,6 +96,22 @@ def test_a_tuned_model_answers_and_stops(trainer, corpus, unbroken, tmp_path, mo
     assert ask(tuned / "final", answers, monkeypatch, capsys) == list(answers.values())
     generate(tuned / "final", "two", top_k=1, max_new_tokens=12, precision="32-true")
     assert capsys.readouterr().out.endswith("\nu:twoa:a second value\n")
+
+
+def test_sft_refuses_a_tokenizer_with_another_template_than_its_data(trainer, corpus, unbroken, tmp_path):
+    foreign(corpus).save(tmp_path / "tokenizer")
+    data = {"stage": "SFT", "stage_args": {"sources": {str(corpus / "chat"): 1}}, "initial_checkpoint_dir": unbroken}
+    with pytest.raises(UserError, match="another chat template"):
+        trainer.job(**data, tokenizer_dir=tmp_path / "tokenizer")
+
+
+def test_a_damaged_parent_is_refused(trainer, unbroken, tmp_path):
+    parent = shutil.copytree(unbroken / "final", tmp_path / "parent")
+    weights = bytearray((parent / "lit_model.pth").read_bytes())
+    weights[len(weights) // 8] ^= 1
+    (parent / "lit_model.pth").write_bytes(weights)
+    with pytest.raises(UserError, match="wrong checksum"):
+        trainer(initial_checkpoint_dir=parent)
 
 
 def test_a_base_model_gets_no_template_for_its_name_and_no_bos(trainer, corpus, tmp_path):
