@@ -129,7 +129,7 @@ def run_steps(title: str, commands: list[Command], hub: Path, in_this_process: b
         missing = [path for path in command.step.writes if not Path(path).exists()]
         if code or missing:
             ending = "was interrupted" if code > 128 else "failed" if code else f"stopped before it wrote {missing[0]}"
-            say(f"\nThe step {command.name} {ending}, in {Path.cwd()}. The same command goes on from there.")
+            say(f"\nThe step {command.name} {ending}, in {Path.cwd()}. A rerun starts with that step.")
             raise SystemExit(code or 1)
         finished.add(inputs, command.step.writes)
         say(f"{command.name} took {timedelta(seconds=round(time.monotonic() - started))}")
