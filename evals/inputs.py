@@ -21,7 +21,7 @@ from litkiln.errors import UserError
 from litkiln.records import Json
 from prepare.benchmark_files import load_rows
 
-JINJA = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
+JINJA: Any = ImmutableSandboxedEnvironment(undefined=StrictUndefined, keep_trailing_newline=True)
 JINJA.filters["without"] = lambda text, pattern: re.sub(pattern, "", text)
 
 

@@ -25,7 +25,8 @@ def model_card(checkpoint: Path, folder: Path, export: Json, facts: Json, name: 
 
 def training_facts(checkpoint: Path, export: Json) -> Json:
     if not (checkpoint / "run.json").is_file():  # stock LitGPT's checkpoints have none
-        return {}
+        style = checkpoint / "prompt_style.yaml"
+        return {"has_prompt_style": style.is_file() and b"prompts.Default" not in style.read_bytes()}
     record = read_record(checkpoint / "run.json", "stage", "settings")
     stages = lineage(record)
     # The checkpoint may have been copied out of its run, and then knows only its own loss.

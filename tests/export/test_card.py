@@ -66,8 +66,10 @@ def test_a_damaged_log_is_named(stages, tmp_path):
 
 
 def test_a_stock_checkpoints_card_claims_nothing(make_checkpoint, tmp_path):
-    card = card_of(make_checkpoint()[0], tmp_path / "hf")
-    assert "no record of its training" in card and "## Lineage" not in card
+    card = card_of(checkpoint := make_checkpoint()[0], tmp_path / "hf")
+    assert "no record of its training" in card and "## Lineage" not in card and "apply_chat" not in card
+    (checkpoint / "prompt_style.yaml").write_text("class_path: litgpt.prompts.Alpaca")
+    assert "apply_chat" in card_of(checkpoint, tmp_path / "hf")
 
 
 def test_users_text_stays_text_and_secrets_stay_home():
