@@ -26,7 +26,7 @@ class Chat(PromptStyle):
     def apply(self, prompt: str, *, sys_prompt: str | None = None, **row: str) -> str:
         """LitGPT's finetuning passes a row's other columns too, such as `input`."""
         *messages, _ = to_conversation({"system": sys_prompt, **row, "instruction": prompt, "output": ""}, Columns())
-        return _template(type(self)).render(messages=messages, add_generation_prompt=True)
+        return _template(self.source, **self.named_tokens).render(messages=messages, add_generation_prompt=True)
 
     def stop_tokens(self, tokenizer: litgpt.Tokenizer) -> tuple[list[int], ...]:
         """The end of a turn, which `save_tokenizer` makes LitGPT's EOS, and the end of a document."""
@@ -34,11 +34,12 @@ class Chat(PromptStyle):
         return [tokenizer.eos_id], [tokenizer.token_to_id(document) if document else tokenizer.eos_id]
 
 
+@cache  # here, and not on the style, which LitGPT's data loaders must be able to pickle
+def _template(source: str, **named_tokens: str) -> jinja2.Template:
+    return compile_template(source, named_tokens)
+
+
 @cache
-def _template(style: type[Chat]) -> jinja2.Template:
-    return compile_template(style.source, style.named_tokens)
-
-
 def __getattr__(name: str) -> type[Chat]:
     """`Chat_7b22...` is `Chat` with the template and the tokens that the digits spell."""
     if not name.startswith("Chat_"):

@@ -1,6 +1,7 @@
 """Stock LitGPT's chat and generate must ask a checkpoint as its training did."""
 
 import json
+import pickle
 import random
 import shutil
 
@@ -59,6 +60,7 @@ def test_litgpt_gets_trainings_ids_and_end_token(tokenizer, tmp_path):
         rendered = template.render([{"role": role, "content": text} for role, text in turns.items() if text])
         ids, is_reply, _ = unpack(template.encode([rendered])[0])
         assert theirs.encode(style.apply(prompt, sys_prompt=system)).tolist() == ids[~is_reply].tolist()
+    assert pickle.loads(pickle.dumps(style)).apply("Hi") == style.apply("Hi")  # as for LoRA's loader on a Mac
     assert theirs.eos_id == ids[-1]
     assert {*map(tuple, style.stop_tokens(theirs))} == {(ids[-1],), (tokenizer.eos_id,)}
     assert "".join(theirs.decode_stream(theirs.encode("What is it?", bos=False))).strip() == "What is it?"
