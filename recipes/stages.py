@@ -85,7 +85,9 @@ class Pretrain(Stage):
         if recipe.train.epochs:
             recipe = _sized_by_epochs(recipe, self.open_sources(parent))
         if self.depth is not None:
-            vocab_size = recipe.given("model_config.vocab_size") or self.open_sources(parent)[0].vocab_size
+            # An override of any key of model_config makes LitGPT's defaults for the others look written.
+            if (vocab_size := recipe.given("model_config.vocab_size", Config.vocab_size)) == Config.vocab_size:
+                vocab_size = self.open_sources(parent)[0].vocab_size
             recipe = sized_by_depth(recipe, self.depth, vocab_size)
         model = _model(recipe, parent)
         length = recipe.given("train.max_seq_length", model.block_size)

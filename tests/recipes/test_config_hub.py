@@ -90,9 +90,11 @@ def test_depth_keeps_a_written_length_and_refuses_a_written_shape():
         full_size("pretrain/depth", "--model_config.n_layer", "3")
 
 
-def test_epochs_and_depth_take_the_length_and_the_vocabulary_from_the_data(trainer):
+@pytest.mark.parametrize("overrides", [[], ["--model_config.block_size", 16]])
+def test_epochs_and_depth_take_the_length_and_the_vocabulary_from_the_data(trainer, overrides):
     model = dict.fromkeys(MODEL) | {"block_size": 32}
-    job = trainer.job(stage_args={"depth": 1}, model_config=model, train={"max_tokens": None, "epochs": 3})
+    length = {"max_tokens": None, "epochs": 3}
+    job = trainer.job("run", *overrides, stage_args={"depth": 1}, model_config=model, train=length)
     assert job.settings.model.vocab_size == 512
     assert 2.95 < max(source["passes"] for source in job.data()) < 3.01
 
