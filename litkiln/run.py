@@ -33,6 +33,7 @@ def main(argv: list[str]) -> None:
     add("--small", action="store_true", help="a few minutes on one core, offline, from the files in --data")
     add("--data", type=Path, metavar="DIR", help="for --small: sample text, tokenizers and task files")
     add("--out", type=Path, metavar="DIR", help="default: out/SYSTEM, or out/SYSTEM-small")
+    add("--from", dest="first", metavar="STEP", help="take the steps before this one as finished, now and later")
     add("--until", metavar="STEP", help="stop after this step, as to prepare data on a machine without GPUs")
     add("--plan", action="store_true", help="show the downloads, the time and the steps, and run nothing")
     args, overrides = parser.parse_known_args(argv)
@@ -45,13 +46,16 @@ def main(argv: list[str]) -> None:
     commands = commands_of(system, small, data, overrides)
     if data and not small:
         raise UserError("DATA (--data) is for the small setting. Add SMALL=1 (--small), or leave it out to download.")
-    if args.until and args.until not in system.steps:
-        raise UserError(f"--until: there is no step {args.until!r}. There are: {', '.join(system.steps)}.")
-    commands = commands[: list(system.steps).index(args.until) + 1] if args.until else commands
+    names = list(system.steps)
+    for name in {args.first, args.until} - {None, *names}:
+        raise UserError(f"There is no step {name!r}. There are: {', '.join(names)}.")
+    vouched_for = commands[: names.index(args.first)] if args.first else []
+    commands = commands[: names.index(args.until) + 1] if args.until else commands
     if not args.plan:
         check_data(commands, data)
         commands = [command for command in commands if can_run(command)]
-    done = Finished(out, title).count(commands, hub)
+    vouched_for = [command for command in vouched_for if command in commands]
+    done = len(vouched_for) or Finished(out, title).count(commands, hub)
     say(plan(setting, hub / "systems" / f"{args.system}.yaml", out, commands, done))
     if args.plan:
         return
@@ -61,6 +65,8 @@ def main(argv: list[str]) -> None:
     in_this_process = small and not any(word.startswith("--devices") for word in overrides)
     check_ours(out, hub)
     with locked(out), contextlib.chdir(out):
+        if vouched_for:
+            Finished(Path.cwd(), title).take_as_done(vouched_for, hub)
         run_steps(title, commands, hub, in_this_process)
     if (out / "report.html").exists() and not args.until:
         print(f"Report: {out / 'report.html'}")
@@ -124,7 +130,7 @@ def run_steps(title: str, commands: list[Command], hub: Path, in_this_process: b
     for number, command in enumerate(commands[done:], start=done):
         say(f"\n[{number + 1}/{len(commands)}] {command.name}")
         finished.keep_first(number)
-        inputs, started = inputs_of(command, hub), time.monotonic()
+        inputs, started = inputs_of(command, hub, Path.cwd()), time.monotonic()
         code = run_here(command.words()) if in_this_process else run_apart(command.words())
         missing = [path for path in command.step.writes if not Path(path).exists()]
         if code or missing:
@@ -145,7 +151,7 @@ def run_here(words: list[str]) -> int:
             from recipes.train import train
 
             with exit_on_user_error():
-                train(read_recipe(words[2:]))
+                train(read_recipe([*words[2:], "--devices", "1"]))  # for more, Fabric would start all this again
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except SystemExit as ending:

@@ -1,8 +1,10 @@
 """What a file in config_hub/systems/ can say, and the commands that it comes to. docs/systems.md has an example."""
 
+import os
 import re
 import shlex
 from dataclasses import dataclass, field
+from glob import glob
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,7 +19,8 @@ from litkiln.settings import config_hub_path, read_settings, read_yaml
 SETTINGS = "settings"  # the folder in OUT for changed --config files
 # These say how a run goes, and not what it learns. Only they can suit every stage of a system.
 FOR_EVERY_STAGE = re.compile(
-    r"--(devices|precision|logger_name|log\.\w+|eval\.\w+|data\.(compile|activation_checkpointing|shard|latest_seconds)"
+    r"--(devices|precision|logger_name|log\.(project|run|group)|eval\.(interval|max_new_tokens)"
+    r"|data\.(compile|activation_checkpointing|shard|latest_seconds)"
     r"|train\.(micro_batch_size|max_time|max_steps|save_interval|log_interval))(=.*)?"
 )
 
@@ -71,6 +74,7 @@ class Command:
     line: str
     changes: list[Json]
     variables: dict[str, str]  # $DATA and $ABOUT
+    all_writes: list[str]  # of the whole system
 
     @property
     def trains(self) -> bool:
@@ -83,9 +87,19 @@ class Command:
 
     def config_files(self, hub: Path) -> list[Path]:
         """Those that it names, and a study's baseline. An absolute path stays as it is."""
-        files = [hub.parent / word for word in shlex.split(self.line) if word.endswith(".yaml")]
+        files = [hub.parent / word for word in shlex.split(self.line) if word.endswith((".yaml", ".yml"))]
         named = [(file, keys.get("baseline")) for file in files if isinstance(keys := read_yaml(file), dict)]
         return files + [file.parent / baseline for file, baseline in named if isinstance(baseline, str)]
+
+    def own_files(self, hub: Path, out: Path) -> list[Path]:
+        """The user's files that it prepares: all that its words and settings name, and no step writes."""
+        if not self.line.startswith(("litkiln prepare ", "litkiln curate ")):
+            return []
+        said = _strings([shlex.split(self.line)[2:], self.changes, [*map(read_yaml, self.config_files(hub))]])
+        patterns = {os.path.expanduser(text) for text in said if not text.endswith((".yaml", ".yml"))}  # noqa: PTH111
+        found = (out / name for text in patterns for name in glob(text, root_dir=out, recursive=True))  # noqa: PTH207
+        written = [(out / path).resolve() for path in self.all_writes]
+        return sorted(path for path in map(Path.resolve, found) if not any(overlap(path, each) for each in written))
 
     def words(self) -> list[str]:
         """The command to run in the output folder. A changed --config file is written there first."""
@@ -108,6 +122,16 @@ class Command:
         return re.sub(r"\$(DATA|ABOUT)\b", lambda m: self.variables[m[1]], value) if isinstance(value, str) else value
 
 
+def _strings(value: Any) -> list[str]:
+    if isinstance(value, dict | list):
+        return [text for item in (value.values() if isinstance(value, dict) else value) for text in _strings(item)]
+    return [value] if isinstance(value, str) else []
+
+
+def overlap(first: Path, second: Path) -> bool:
+    return first.is_relative_to(second) or second.is_relative_to(first)
+
+
 def find_hub() -> Path:
     """The working folder's recipes, so that an edit there counts, or else the installed ones."""
     return Path("config_hub").absolute() if Path("config_hub/systems").is_dir() else config_hub_path()
@@ -123,11 +147,12 @@ def read_system(hub: Path, name: str) -> System:
 def commands_of(system: System, small: bool, data: Path | None, overrides: list[str]) -> list[Command]:
     """`overrides` go to each step that trains."""
     variables = {"DATA": str(data), "ABOUT": (system.full if system.full and not small else system.small).about}
-    commands = []
+    commands, writes = [], [path for step in system.steps.values() for path in step.writes]
     for name, step in system.steps.items():
         other = step.small if small else Small()
         line = f"{other.run or step.run} {other.options}".strip()
-        commands.append(Command(name, step, line, [each for each in (step.changes, other.changes) if each], variables))
+        changes = [each for each in (step.changes, other.changes) if each]
+        commands.append(Command(name, step, line, changes, variables, writes))
     training = [command for command in commands if command.trains]
     if overrides and not overrides[0].startswith("--"):
         raise UserError(f"Training takes --KEY VALUE, not: {shlex.join(overrides)}")

@@ -2,8 +2,8 @@
 full:
   about: OLMo-1B on 3.1T tokens of Dolma v1.5, curated again and checked against the 15 tasks, with a final decay of 1,000 steps.
   downloads: >-
-    All of Dolma v1.5, over 5 TB compressed; three fastText models, 2.1 GB; OLMo's tokenizer and 15 tasks. Curation holds up
-    to two copies on disk, the shards take 6 TB more, and the checkpoints 1 TB.
+    All of Dolma v1.5, over 5 TB compressed; three fastText models, 2.1 GB; OLMo's tokenizer; the 15 tasks, HumanEval and MBPP.
+    Curation holds up to two copies on disk, the shards take 6 TB more, and the checkpoints 1 TB.
   time: >-
     Not measured. Training is 2.2e22 FLOPs: about 15,000 GPU-hours, or 80 days on 8, if an H100 keeps up 400 TFLOP/s.
     Curation needs a cluster: give its file an `executor`. `litkiln plan RECIPE` measures your device.

@@ -109,7 +109,8 @@ def plan_runs(arm: Arm, job: Job, out: Path, checks: int, held_out: HeldOut) -> 
         raise UserError(f"{arm.name} has {last - first} steps, too few for {checks} checks. Lower `checks`.")
     if job.stage.name == "pretrain":  # without it, the step at which a stretch stops would be the run's length
         tokens = settings.schedule.steps * settings.tokens_per_step
-        recipe = changed(recipe, {"train.max_tokens": tokens, "train.global_batch_size": settings.global_batch_size})
+        sizes = {"max_tokens": tokens, "epochs": None, "global_batch_size": settings.global_batch_size}
+        recipe = changed(recipe, {f"train.{key}": value for key, value in sizes.items()})
     stops = [first + (last - first) * number // checks for number in range(1, checks + 1)]
     code = {name: digest for name, digest in LAB_CODE.items() if settings.lab and name in (*BENCH, *settings.lab)}
     facts = identity(job.record()) | {"code in recipes/lab": code, "checks": stops, "held_out": held_out.fingerprint()}

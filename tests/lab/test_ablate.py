@@ -154,3 +154,12 @@ def test_a_faulty_variant_is_refused_before_anything_trains(variants, message, t
     with pytest.raises(SystemExit, match=f"(?s){message}"):
         litkiln(["ablate", write_study(trainer, variants)])
     assert not (trainer.folder / "study").exists()
+
+
+def test_a_baseline_may_give_its_length_in_epochs(trainer):
+    file = write_study(trainer, {"slow": {"optimizer.lr": 0.01}}, checks=1)
+    recipe = yaml.safe_load((baseline := trainer.folder / "recipe.yaml").read_text())
+    recipe["train"] |= {"max_tokens": None, "epochs": 1, "max_steps": 2}
+    baseline.write_text(yaml.safe_dump(recipe))
+    litkiln(["ablate", file, "--workers", "1"])
+    assert len(rows(trainer.folder / "study")["slow"]["losses"]) == 2

@@ -119,6 +119,24 @@ def test_a_step_that_does_not_get_to_its_end_stops_the_rest_and_is_run_again(cod
     assert toy() == ["train", "study"]
 
 
+@pytest.mark.parametrize("pattern", ["{}/my data", "{}/my data/*.txt", "../my data", "~/my data"])
+def test_preparation_runs_again_when_the_users_own_text_changes(pattern, toy, folder, monkeypatch):
+    monkeypatch.setenv("HOME", str(folder))
+    corpus = {"out": "data", "sources": {"web": {"path": [pattern.format(folder)]}}}
+    Path("config_hub/text.yaml").write_text(yaml.safe_dump(corpus))
+    assert toy() == list(STEPS) and toy() == []
+    for edit in (lambda: append("my data/web.txt"), Path("my data/more.txt").touch):
+        edit()
+        assert toy() == list(STEPS) and toy() == []
+
+
+def test_from_spares_the_steps_whose_outputs_were_deleted_for_good(toy):
+    toy("--until", "chat")
+    shutil.rmtree("out/data")
+    assert toy("--from", "train", "--plan") == [] and toy("--from", "train") == ["train", "study"]
+    assert toy() == []
+
+
 def test_later_steps_stay_unfinished_when_an_edit_is_undone_after_a_failure(toy):
     toy()
     toy.endings = {"train": 1}
@@ -147,6 +165,8 @@ def test_the_plan_comes_first_and_until_keeps_what_is_finished(toy, capsys):
         (["--data", "my data"], "Add SMALL=1"),
         (["--until", "tran"], "There are: text, chat"),
         (["--train.max_tokens=9"], "not an option that suits all of train, study"),
+        (["--eval.max_iters", "9"], "not an option"),
+        (["--eval.intervl", "9"], "not an option"),
         (["small"], "--KEY VALUE"),
     ],
 )
