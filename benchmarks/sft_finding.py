@@ -36,7 +36,8 @@ def is_python(row: dict[str, str]) -> bool:
 
 def run(command: str, *arguments: object) -> None:
     print("$", command, *arguments, flush=True)
-    subprocess.run([Path(sys.executable).with_name(command), *map(str, arguments)], check=True)
+    if code := subprocess.call([Path(sys.executable).with_name(command), *map(str, arguments)]):
+        raise SystemExit(code)
 
 
 def tune(model: str, data: Path, work: Path, rows: int | None) -> Path:
@@ -51,7 +52,7 @@ def tune(model: str, data: Path, work: Path, rows: int | None) -> Path:
         "out_dir": str(work / "run"),
         "resume": "auto",
         "data": {"class_path": "recipes.SFT", "init_args": {"sources": {str(work / "data"): 1}, "compile": False}},
-        "train": {"global_batch_size": 8},  # the default of 32 would leave so little data 8 steps
+        "train": {"global_batch_size": 8},  # the default of 32 would make only 6 steps of so little data
     }
     write_text(work / "sft.yaml", yaml.safe_dump(recipe))
     if not (work / "run" / "final").exists():
