@@ -8,6 +8,7 @@ On a CPU litkiln also runs as two processes on the same cores. Stock cannot: its
 import argparse
 import gzip
 import json
+import math
 import random
 import tempfile
 from pathlib import Path
@@ -103,7 +104,7 @@ def main() -> None:
         for devices in [1] if on_gpu or cores() == 1 else [1, 2]:
             own = {"devices": devices, "out_dir": str(work / f"litkiln-{devices}")}
             sides[f"litkiln, --devices {devices}"] = ours | own
-        timings = timed(sides)
+        timings = timed(sides, dict.fromkeys(sides, math.inf))  # in turns, stock loses more than litkiln does
 
     per_step = {"stock": EXAMPLES_PER_STEP, "litkiln": blocks_per_step * len(examples) / blocks}
     rates = {name: per_step[name.partition(",")[0]] / timing.step_seconds for name, timing in timings.items()}

@@ -48,7 +48,8 @@ def main() -> None:
         stock = stock_recipe(ours, work / "stock-data", lr=1e-3)
         flops_per_token = job_of(ours).new_model().flops_per_token()
         muon = ours | {"optimizer": "Muon", "out_dir": str(work / "muon")}
-        timings = timed({"stock": stock, "litkiln": ours, "litkiln with Muon": muon})
+        sides = {"stock": stock, "litkiln": ours, "litkiln with Muon": muon}
+        timings = timed(sides, dict.fromkeys(sides, 10))  # long turns, so that waking up counts for little
         results = {name: summary(timing, tokens_per_step) for name, timing in timings.items()}
     print(f"{args.recipe} on {hardware()}, micro-batch {train['micro_batch_size']} of {train['global_batch_size']}")
     for name, result in results.items():
