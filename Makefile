@@ -25,6 +25,6 @@ lint: $(INSTALLED)
 	$(BIN)mypy
 
 # `make bench BENCH=sft` runs one. docs/performance.md says what each measures.
-BENCH ?= pretrain throughput overhead sft prepare sft_prepare eval_choices eval_code
+BENCH ?= pretrain throughput overhead sft prepare sft_prepare eval_choices eval_code scale
 bench: $(INSTALLED)
 	for name in $(BENCH); do $(BIN)python -m benchmarks.$$name || exit; done

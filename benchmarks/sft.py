@@ -8,16 +8,16 @@ On a CPU litkiln also runs as two processes on the same cores. Stock cannot: its
 import argparse
 import gzip
 import json
-import math
 import random
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
 import torch
 
-from benchmarks.training import hardware, prepare_corpus, timed
+from benchmarks.training import hardware, in_rounds, prepare_corpus, ratio, timed
 from litkiln.cli import main as litkiln
 from litkiln.files import write_json
 from prepare.executors import cores
@@ -67,8 +67,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with sft/ and text/")
     parser.add_argument("--model", choices=MODELS, default="mork-2" if on_gpu else "small")
-    parser.add_argument("--examples", type=int, default=3000 if on_gpu else 520)
-    parser.add_argument("--micro-batch-sizes", type=int, nargs="+", default=[16, 32, 64] if on_gpu else [1, 2, 4])
+    parser.add_argument("--examples", type=int, default=3000 if on_gpu else 1040)
+    parser.add_argument("--micro-batch-sizes", type=int, nargs="+", default=[16, 32, 64] if on_gpu else [1, 2])
+    parser.add_argument("--rounds", type=int, default=1 if on_gpu else 5)
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
     rows = [row for name in FILES for row in json.loads(gzip.decompress((args.data / "sft" / name).read_bytes()))]
@@ -104,14 +105,15 @@ def main() -> None:
         for devices in [1] if on_gpu or cores() == 1 else [1, 2]:
             own = {"devices": devices, "out_dir": str(work / f"litkiln-{devices}")}
             sides[f"litkiln, --devices {devices}"] = ours | own
-        timings = timed(sides, dict.fromkeys(sides, math.inf))  # in turns, stock loses more than litkiln does
+        timings = in_rounds(sides, args.rounds)
 
     per_step = {"stock": EXAMPLES_PER_STEP, "litkiln": blocks_per_step * len(examples) / blocks}
-    rates = {name: per_step[name.partition(",")[0]] / timing.step_seconds for name, timing in timings.items()}
-    best_stock = max(rate for name, rate in rates.items() if name.startswith("stock"))
+    rates = {name: [per_step[name.partition(",")[0]] / run.step_seconds for run in timings[name]] for name in sides}
+    best_stock = max((rates[name] for name in sides if name.startswith("stock")), key=median)
     print(f"{len(examples):,} examples, model {args.model}, on {hardware()}")
     for name, rate in rates.items():
-        print(f"{name:<24}{rate:9.1f} examples/s {rate / best_stock:6.2f}x {timings[name].seconds:7.1f} s in all")
+        seconds = median(run.seconds for run in timings[name])
+        print(f"{name:<24}{median(rate):9.1f} examples/s  {ratio(rate, best_stock)} {seconds:7.1f} s in all")
     write_json(args.out / "sft.json", {"hardware": hardware(), "model": args.model, "examples_per_second": rates})
 
 

@@ -5,12 +5,13 @@ import re
 import tempfile
 import timeit
 from pathlib import Path
+from statistics import median
 
 import torch
 import yaml
 
 from benchmarks.pretrain import CASES, our_recipe
-from benchmarks.training import Timing, hardware, job_of, prepare_corpus, stock_recipe, timed
+from benchmarks.training import Timing, hardware, in_rounds, job_of, prepare_corpus, ratio, stock_recipe
 from litkiln.files import write_json
 from litkiln.records import METRICS, read_metrics
 from litkiln.settings import config_hub_path
@@ -22,7 +23,8 @@ def main() -> None:
     parser.add_argument("recipe", nargs="?", default=usual, help="a name in config_hub/pretrain/ or in pretrain.yaml")
     parser.add_argument("--micro-batch-size", type=int, help="by default the recipe's")
     parser.add_argument("--global-batch-size", type=int, help="by default the recipe's")
-    parser.add_argument("--steps", type=int, default=40)
+    parser.add_argument("--steps", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=1 if torch.cuda.is_available() else 5)
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
     if args.recipe in CASES:
@@ -49,16 +51,18 @@ def main() -> None:
         flops_per_token = job_of(ours).new_model().flops_per_token()
         muon = ours | {"optimizer": "Muon", "out_dir": str(work / "muon")}
         sides = {"stock": stock, "litkiln": ours, "litkiln with Muon": muon}
-        timings = timed(sides, dict.fromkeys(sides, 10))  # long turns, so that waking up counts for little
-        results = {name: summary(timing, tokens_per_step) for name, timing in timings.items()}
+        timings = in_rounds(sides, args.rounds)
+        rates = {name: [tokens_per_step / timing.step_seconds for timing in timings[name]] for name in sides}
+        results = {name: summary(timings[name][-1], median(rates[name])) for name in sides}
     print(f"{args.recipe} on {hardware()}, micro-batch {train['micro_batch_size']} of {train['global_batch_size']}")
     for name, result in results.items():
-        print(f"{name:<19}" + "  ".join(f"{key} {value:,.6g}" for key, value in result.items()))
-    rates = [result["tokens_per_second"] for result in results.values()]
-    print(f"{rates[1] / rates[0]:.2f}x stock's tokens/s with AdamW on both sides, {rates[2] / rates[0]:.2f}x with Muon")
+        figures = "  ".join(f"{key} {value:,.6g}" for key, value in result.items())
+        print(f"{name:<19}{ratio(rates[name], rates['stock'])}  {figures}")
     if not torch.cuda.is_available():
-        print(f"With AdamW, {rates[1] * flops_per_token / matmul_peak():.0%} of the matrix-multiply peak")
-    write_json(args.out / f"throughput-{args.recipe}.json", {"hardware": hardware(), "train": train} | results)
+        of_peak = median(rates["litkiln"]) * flops_per_token / matmul_peak()
+        print(f"With AdamW, {of_peak:.0%} of the matrix-multiply peak")
+    record = {"hardware": hardware(), "train": train, "rounds": rates}
+    write_json(args.out / f"throughput-{args.recipe}.json", record | results)
 
 
 def matmul_peak() -> float:
@@ -67,8 +71,8 @@ def matmul_peak() -> float:
     return 2 * 2048**3 / min(timeit.repeat(lambda: matrix @ matrix, number=1, repeat=10))
 
 
-def summary(timing: Timing, tokens_per_step: int) -> dict[str, float]:
-    result: dict[str, float] = {"tokens_per_second": round(tokens_per_step / timing.step_seconds)}
+def summary(timing: Timing, tokens_per_second: float) -> dict[str, float]:
+    result: dict[str, float] = {"tokens_per_second": round(tokens_per_second)}
     if memory := re.search(r"Memory Used +: ([\d.]+) GB", timing.file.read_text()):
         result["peak_gb"] = float(memory[1])
     elif timing.file.name == METRICS:

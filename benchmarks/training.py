@@ -115,7 +115,7 @@ class Timing:
 
 
 def timed(recipes: dict[str, dict[str, Any]], turns: dict[str, float] | None = None) -> dict[str, Timing]:
-    """Run each recipe afresh with `litgpt`, and note from outside when its steps end. On a CPU they take turns."""
+    """Run each recipe afresh with `litgpt`, and note from outside when its steps end. A CPU is shared in `turns`."""
     commands, timings = {}, {}
     for name, recipe in recipes.items():
         out, stage = Path(recipe["out_dir"]), recipe["data"]["class_path"]
@@ -125,7 +125,22 @@ def timed(recipes: dict[str, dict[str, Any]], turns: dict[str, float] | None = N
         config = save_yaml(Path(f"{out}.yaml"), recipe)
         commands[name] = [*environment, sys.executable, "-m", "litgpt", command, "--config", config]
         timings[name] = Timing(out / METRICS if stage.startswith("recipes.") else out.parent / f"{name}.log")
-    if torch.cuda.is_available():  # a suspended process would keep the GPU's memory
+    if not turns or torch.cuda.is_available():  # a suspended process would keep the GPU's memory
         turns = dict.fromkeys(recipes, math.inf)
     take_turns(commands, out.parent, turns, watch=lambda name, seconds: timings[name].note_steps(seconds))
     return timings
+
+
+def in_rounds(recipes: dict[str, dict[str, Any]], rounds: int) -> dict[str, list[Timing]]:
+    """One after another, in an order that each round reverses, so that a machine's drift favours none."""
+    timings: dict[str, list[Timing]] = {name: [] for name in recipes}
+    for number in range(rounds):
+        for name, timing in timed(dict(list(recipes.items())[:: (-1) ** number])).items():
+            timings[name].append(timing)
+    return timings
+
+
+def ratio(ours: list[float], theirs: list[float]) -> str:
+    """The median of the rounds' ratios, and their range."""
+    ratios = np.divide(ours, theirs)
+    return f"{np.median(ratios):.2f}x ({ratios.min():.2f} to {ratios.max():.2f})"
