@@ -53,7 +53,8 @@ def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
     checkpoint = 4 * (parameters + moments)
     # Besides the snapshots: the end of the plateau, the best, the latest ones, and the one being written.
     kept = steps // (recipe.train.save_interval or steps) + LATEST_KEPT + 3
-    lines = [f"Disk: {_size(checkpoint)} a checkpoint, {_size(kept * checkpoint)} at most"]
+    disk = f"Disk: {_size(checkpoint)} a checkpoint, {_size(kept * checkpoint)} at most"
+    lines = [f"{disk}. While it is saved, a checkpoint takes as much main memory."]
     lines += ["Activations and time below are the plain model's, without the lab's mechanisms."] * bool(settings.lab)
 
     count, sharded = devices.device_count(recipe), devices.is_sharded(recipe, parameters)
@@ -73,7 +74,8 @@ def costs(recipe: "Recipe", settings: "Settings") -> list[str]:
         measured = probe(recipe, settings, micro, sharded)
     except torch.OutOfMemoryError:
         return [*lines, "Memory: not even two layers fit with one sequence. Lower train.max_seq_length."]
-    needs = {size: state + measured.fixed_bytes + size * measured.bytes_per_row for size in range(1, per_device + 1)}
+    fixed = state + measured.fixed_bytes + (0 if torch.cuda.is_available() else checkpoint)
+    needs = {size: fixed + size * measured.bytes_per_row for size in range(1, per_device + 1)}
     fitting = [size for size, need in needs.items() if per_device % size == 0 and need <= 0.9 * available]
     validations = -(-steps // recipe.eval.interval) * recipe.validation_sequences / count / 3  # no backward pass
     seconds = (steps * per_device + validations) * measured.seconds_per_row + steps * measured.optimizer_seconds

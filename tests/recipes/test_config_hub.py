@@ -12,6 +12,7 @@ from litkiln.errors import UserError
 from litkiln.settings import config_hub_path
 from recipes.huggingface import counterpart
 from recipes.model import LanguageModel
+from recipes.probe import Probe
 from recipes.recipe import read_recipe
 from recipes.train import train
 from tests.recipes.harness import MODEL, column, record
@@ -146,6 +147,15 @@ def test_plan_trains_nothing_and_counts_the_disk(trainer, unbroken, capsys):
     on_disk = sum(file.stat().st_size for file in (unbroken / "final").glob("*.pth"))
     assert float(plan.split("Disk: ")[1].split()[0]) * 1e6 == pytest.approx(on_disk, rel=0.15)
     assert not (trainer.folder / "run").exists()
+
+
+def test_plan_counts_the_copy_that_a_save_keeps_in_a_cpus_memory(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("recipes.probe.probe", lambda *_: Probe("a CPU", 1, 1, bytes_per_row=0, fixed_bytes=0))
+    litkiln(["plan", str(config_hub_path("pretrain/mork-2.yaml")), "--devices", "1"])
+    # 97.5M weights with their gradients and AdamW's two moments are 1.56 GB, and a checkpoint is 1.17 more.
+    assert "Memory: about 2.7 GB" in capsys.readouterr().out
 
 
 def test_plan_works_before_the_data_exists_and_says_what_cannot_fit(tmp_path, monkeypatch, capsys):
