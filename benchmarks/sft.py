@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=Path("../shared/data"), help="sample data, with sft/ and text/")
     parser.add_argument("--model", choices=MODELS, default="mork-2" if on_gpu else "small")
     parser.add_argument("--examples", type=int, default=3000 if on_gpu else 1040)
-    parser.add_argument("--micro-batch-sizes", type=int, nargs="+", default=[16, 32, 64] if on_gpu else [1, 2])
+    parser.add_argument("--micro-batch-sizes", type=int, nargs="+", default=[16, 32, 64] if on_gpu else [1, 2, 4])
     parser.add_argument("--rounds", type=int, default=1 if on_gpu else 5)
     parser.add_argument("--out", type=Path, default=Path("out/bench"))
     args = parser.parse_args()
